@@ -1,0 +1,32 @@
+"""Sparse coding for image restoration."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparseloom.coding.encode import sparse_encode
+    from sparseloom.dictionary.estimator import DictionaryLearner
+    from sparseloom.dictionary.model import Dictionary
+    from sparseloom.restore import denoise, inpaint, load
+
+__all__ = ["Dictionary", "DictionaryLearner", "denoise", "inpaint", "load", "sparse_encode"]
+
+# Imported on first use: torch and scikit-learn take over a second each.
+_HOMES = {
+    "sparse_encode": "coding.encode",
+    "DictionaryLearner": "dictionary.estimator",
+    "Dictionary": "dictionary.model",
+    "denoise": "restore",
+    "inpaint": "restore",
+    "load": "restore",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sparseloom' has no attribute {name!r}")
+    return getattr(import_module(f"sparseloom.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,54 @@
+"""What the CPU and GPU coders have in common. Nothing here checks its input."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from sparseloom.backend import Array
+
+
+class Codes(NamedTuple):
+    """Row i of problem b uses atoms `support[b, i, :counts[b, i]]`. The rest of a row is undefined."""
+
+    support: Array  # (problems, signals, width) int32, in the order chosen
+    values: Array  # (problems, signals, width)
+    counts: Array  # (problems, signals) int32
+    energy: Array  # (problems, signals) float64: squared norm of the signal
+    error: Array  # (problems, signals) float64: squared norm of the residual
+
+
+class Coder(ABC):
+    """Batch-OMP for a stack of problems, each with its own unit-norm atoms: (problems, n_atoms, length).
+
+    Signals are (problems, count, length), C-contiguous, and of the atoms' dtype.
+    """
+
+    chunk: int  # signals of one problem to give to one call
+
+    def __init__(self, atoms: Array) -> None:
+        self.atoms = atoms
+        self.n_problems, self.n_atoms, self.length = atoms.shape
+        single = atoms.dtype.itemsize == 4
+        # Below these, an atom lies in the span of those chosen, and a correlation is rounding error.
+        self.min_pivot, self.min_correlation = (1e-5, 5e-7) if single else (1e-13, 1e-15)
+
+    def width(self, sparsity: int | None) -> int:
+        return min(self.n_atoms, self.length, sparsity or self.length)
+
+    @abstractmethod
+    def encode(self, signals: Array, sparsity: int | None, bound: float = 0.0, mask: Array | None = None) -> Codes:
+        """Add atoms until there are `sparsity`, or the norm of the residual is at most `bound`.
+
+        `mask` is 1 at known entries and 0 elsewhere, where the signals must be 0 too.
+        """
+
+    @abstractmethod
+    def decode(self, codes: Codes) -> Array:
+        """The signals that the codes stand for."""
+
+    @abstractmethod
+    def moments(self, signals: Array, codes: Codes) -> tuple[Array, Array]:
+        """XᵀX and XᵀY of each problem."""
+
+    @abstractmethod
+    def entries(self, codes: Codes) -> tuple[Array, Array]:
+        """The values and atom indices in use, row after row."""

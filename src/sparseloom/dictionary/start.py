@@ -1,0 +1,21 @@
+"""Starting atoms for signals of any kind."""
+
+import numpy as np
+
+from sparseloom.dictionary.renewal import unit
+
+
+def principal_start(sample: np.ndarray, n_atoms: int, random: np.random.RandomState) -> np.ndarray:
+    """The sample's principal directions, then some of its signals, half whitened.
+
+    Raw signals all lean towards the strongest directions, and such alike atoms converge slowly.
+    """
+    signals = sample.astype(np.float64)
+    signals /= np.abs(signals).max() or 1
+    power, directions = np.linalg.eigh(signals.T @ signals)
+    power = np.maximum(power, 0) + 1e-4 * power.mean() + 1e-30
+    count = max(n_atoms - len(power), 0)
+    drawn = unit(signals[np.resize(random.permutation(len(signals)), count)])
+    drawn += 1e-2 / len(power) ** 0.5 * random.standard_normal(drawn.shape)  # tells repeats and zeros apart
+    whitened = unit(drawn @ (directions * power**-0.25) @ directions.T)
+    return np.concatenate([directions.T[::-1][:n_atoms], whitened]).astype(sample.dtype)

@@ -1,0 +1,5 @@
+"""Errors that are shown to users as one message, without a traceback."""
+
+
+class InputError(ValueError):
+    """A file, array or setting cannot be used. The message names it and the cause."""

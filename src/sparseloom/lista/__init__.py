@@ -1,0 +1,1 @@
+"""Convolutional LISTA: the network, its executors and its training."""

@@ -1,0 +1,1 @@
+"""The experiment workflow: settings, the plan of jobs, stages and tracking."""
