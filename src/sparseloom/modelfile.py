@@ -1,6 +1,7 @@
 """A model is one safetensors file: arrays, and a JSON description in its metadata. Nothing is pickled."""
 
 import json
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,12 @@ from sparseloom.errors import InputError
 from sparseloom.files import write_bytes
 
 FORMAT_VERSION = 1
+SHIPPED = ("grey", "colour", "inpaint")
+
+
+def model_path(name: str | PathLike[str]) -> Path:
+    """The file of a shipped model's name, or else the path itself."""
+    return Path(__file__).with_name("models") / f"{name}.safetensors" if name in SHIPPED else Path(name)
 
 
 def write_model(path: Path, arrays: dict[str, np.ndarray], **description: Any) -> None:

@@ -72,7 +72,9 @@ def add_products(
 
 
 @helper
-def combine_rows(chosen: Pointer, weights: Pointer, count: int, table: Pointer, width: int, out: Pointer) -> None:
+def combine_rows(
+    chosen: Pointer, weights: Pointer, count: int, table: Pointer, width: int, out: Pointer
+) -> None:
     """out[:width] = weights[:count] @ table[chosen[:count]]"""
     for column in range(0, width, lanes(out, WIDE)):
         running = zeros(out, WIDE)
@@ -82,7 +84,9 @@ def combine_rows(chosen: Pointer, weights: Pointer, count: int, table: Pointer, 
 
 
 @helper
-def add_to_rows(chosen: Pointer, weights: Pointer, count: int, row: Pointer, width: int, table: Pointer) -> None:
+def add_to_rows(
+    chosen: Pointer, weights: Pointer, count: int, row: Pointer, width: int, table: Pointer
+) -> None:
     """table[chosen[:count]] += outer(weights[:count], row[:width])"""
     for column in range(0, width, lanes(row, WIDE)):
         part = load(row, column, WIDE)

@@ -15,5 +15,9 @@ class Progress:
             return
         self._shown = now
         left = (now - self._started) * (self._total - done) / (done - self._first)
-        parts = [f"{self._label}: {done}/{self._total}", detail, f"{left // 60:.0f}:{int(left % 60):02d} left"]
+        parts = [
+            f"{self._label}: {done}/{self._total}",
+            detail,
+            f"{left // 60:.0f}:{int(left % 60):02d} left",
+        ]
         print(", ".join(filter(None, parts)), file=sys.stderr, flush=True)

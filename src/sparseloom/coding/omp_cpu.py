@@ -23,6 +23,7 @@ from sparseloom.simd import (
     Pointer,
     aligned_zeros,
     at,
+    dot,
     equal_bits,
     helper,
     kernel,
@@ -32,9 +33,8 @@ from sparseloom.simd import (
     lowest_bit,
     magnitude,
     multiply_add,
-    store,
-    dot,
     prefetch,
+    store,
     zeros,
 )
 
@@ -78,7 +78,9 @@ def _column(basis: Pointer, most: int, atom: int) -> Pointer:
 
 
 @helper
-def _back_substitute(basis: Pointer, most: int, inverse: Pointer, support: Pointer, count: int, x: Pointer) -> None:
+def _back_substitute(
+    basis: Pointer, most: int, inverse: Pointer, support: Pointer, count: int, x: Pointer
+) -> None:
     for u in range(count - 1, -1, -1):
         solved, along = x[u] * inverse[u], _column(basis, most, support[u])
         x[u] = solved
@@ -189,10 +191,14 @@ def _pursue(
 
 
 @kernel
-def _decode(support: np.ndarray, values: np.ndarray, counts: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
+def _decode(
+    support: np.ndarray, values: np.ndarray, counts: np.ndarray, table: np.ndarray, out: np.ndarray
+) -> None:
     most, width = support.shape[1], table.shape[1]
     for i in range(len(counts)):
-        combine_rows(at(support, i * most), at(values, i * most), counts[i], at(table, 0), width, at(out, i * width))
+        combine_rows(
+            at(support, i * most), at(values, i * most), counts[i], at(table, 0), width, at(out, i * width)
+        )
 
 
 @kernel

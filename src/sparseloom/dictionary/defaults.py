@@ -3,9 +3,10 @@
 from sparseloom.errors import InputError
 
 STANDARD_PASSES = 100
-LOCAL_PASSES = 10
-MERGE_PASSES = 20
-RELAXATION = 1.8
+LOCAL_PASSES = 5
+MERGE_PASSES = 10
+RELAXATION = 1.6
+SIGNALS_PER_UPDATE = 64  # for each atom
 
 
 def split_sparsity(sparsity: int, local: int | None, merge: int | None) -> tuple[int, int]:
@@ -15,7 +16,9 @@ def split_sparsity(sparsity: int, local: int | None, merge: int | None) -> tuple
         merge = smallest if local is None else max(sparsity // local, 1)
     local = local or max(sparsity // merge, 1)
     if local * merge != sparsity:
-        raise InputError(f"local_sparsity ({local}) × merge_sparsity ({merge}) must equal sparsity ({sparsity})")
+        raise InputError(
+            f"local_sparsity ({local}) × merge_sparsity ({merge}) must equal sparsity ({sparsity})"
+        )
     return local, merge
 
 
@@ -25,5 +28,5 @@ def local_atom_count(n_atoms: int, length: int, n_shards: int, local_sparsity: i
 
 
 def refining_passes(n_signals: int) -> int:
-    """About two million signals coded in all."""
-    return min(max(round(2e6 / n_signals), 10), 60)
+    """About 1.2 million signals coded in all."""
+    return min(max(round(1.2e6 / n_signals), 2), 60)

@@ -35,7 +35,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     device: "auto", "cpu" or "cuda".
 
     After `fit`: `components_` (n_atoms, length), most used first; `errors_`, the training error in dB
-    at each pass over all signals; `n_shards_` and `device_`.
+    before each update of the whole dictionary; `n_shards_` and `device_`.
     """
 
     def __init__(
@@ -90,7 +90,9 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _split_and_merge(self, signals: Array, order: Array, start: Array) -> State | None:
         """None if the signals fill only one shard."""
         s1, s2 = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
-        count = self.local_atoms or defaults.local_atom_count(self.n_atoms, signals.shape[1], self.n_shards, s1)
+        count = self.local_atoms or defaults.local_atom_count(
+            self.n_atoms, signals.shape[1], self.n_shards, s1
+        )
         self.n_shards_ = max(min(self.n_shards, len(signals) // (SIGNALS_PER_LOCAL_ATOM * count)), 1)
         if self.n_shards_ == 1:
             return None
@@ -102,12 +104,21 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         ]
         return merge(array_module(start).concatenate(local), start, Schedule(s2, self.merge_passes))
 
+    def _refining_batches(self, order: Array) -> list[Any]:
+        """Which signals each update sees. A part teaches nearly as much as the whole, so only the last takes all."""
+        count = defaults.refining_passes(len(order)) if self.passes is None else self.passes
+        parts = max(len(order) // (defaults.SIGNALS_PER_UPDATE * self.n_atoms), 1)
+        return [order[part::parts] for part in range(parts)] * (count - 1) + [slice(None)] * (count > 0)
+
     def fit(self, X: Any, y: Any = None) -> "DictionaryLearner":
         """Learn from (n_signals, length) signals, as a NumPy or CuPy array."""
         self._check_settings()
         signals, random = self._signals(X, reset=True), check_random_state(self.random_state)
         self.device_ = choose_device(self.device)
-        signals, order = to_device(signals, self.device_), to_device(random.permutation(len(signals)), self.device_)
+        signals, order = (
+            to_device(signals, self.device_),
+            to_device(random.permutation(len(signals)), self.device_),
+        )
         peak = max(float(signals.max()), -float(signals.min()))
         if peak and not 1e-9 < peak < 1e9:  # sums of squares must stay in single precision's range
             signals = signals / peak
@@ -115,13 +126,16 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             start = self._start(signals[order[:START_SAMPLE]], random)
             state = self._split_and_merge(signals, order, start)
             if state is None:
-                schedule = Schedule(self.sparsity, self.passes or defaults.STANDARD_PASSES)
-                state = State(start[None], None, None)
+                state, batches = (
+                    State(start[None], None, None),
+                    [slice(None)] * (self.passes or defaults.STANDARD_PASSES),
+                )
+                schedule = Schedule(self.sparsity, len(batches))
             else:
-                count = defaults.refining_passes(len(signals)) if self.passes is None else self.passes
-                schedule = Schedule(self.sparsity, count, defaults.RELAXATION)
+                batches = self._refining_batches(order)
+                schedule = Schedule(self.sparsity, len(batches), defaults.RELAXATION)
             errors = []
-            for refined in passes(lambda: [signals[None]], state.atoms, schedule):
+            for refined in passes(lambda number: [signals[batches[number]][None]], state.atoms, schedule):
                 state = refined
                 errors.append(state.error_db)
         self.components_ = to_host(most_used_first(state))

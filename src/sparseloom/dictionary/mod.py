@@ -47,18 +47,20 @@ def update(atoms: Array, moments: Moments, schedule: Schedule, number: int) -> S
 
 
 def passes(
-    shards: Callable[[], Iterable[Array]], atoms: Array, schedule: Schedule, first: int = 0
+    shards: Callable[[int], Iterable[Array]], atoms: Array, schedule: Schedule, first: int = 0
 ) -> Iterator[State]:
-    """Alternate coding and updating. `shards()` gives the data anew for each pass, a part at a time."""
+    """Alternate coding and updating. `shards(number)` gives a pass its data, a part at a time."""
     for number in range(first, schedule.passes):
-        state = update(atoms, measure(shards(), atoms, schedule.sparsity, schedule.bound), schedule, number)
+        state = update(
+            atoms, measure(shards(number), atoms, schedule.sparsity, schedule.bound), schedule, number
+        )
         atoms = state.atoms
         yield state
 
 
 def learn(signals: Array, atoms: Array, schedule: Schedule) -> State:
     """All passes, at least one, over (problems, count, length) signals that fit in memory."""
-    for state in passes(lambda: [signals], atoms, schedule):
+    for state in passes(lambda number: [signals], atoms, schedule):
         last = state
     return last
 

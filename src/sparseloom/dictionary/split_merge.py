@@ -2,7 +2,7 @@
 
 from sparseloom.backend import Array, array_module, on_gpu
 from sparseloom.dictionary.mod import Schedule, State, learn
-from sparseloom.threads import parallel_map
+from sparseloom.threads import parallel_map, thread_count
 
 STACK_BYTES = 2**30  # of dense codes on a GPU
 
@@ -11,7 +11,7 @@ def shards_at_once(shard: Array, n_atoms: int) -> int:
     """How many shards like this (count, length) one to hand to `learn_locally` together."""
     if on_gpu(shard):
         return max(STACK_BYTES // (len(shard) * max(n_atoms, shard.shape[1]) * shard.itemsize), 1)
-    return max(2**26 // shard.nbytes, 1)
+    return 4 * thread_count()
 
 
 def learn_locally(shards: Array, start: Array, schedule: Schedule) -> tuple[Array, Array]:
@@ -21,7 +21,9 @@ def learn_locally(shards: Array, start: Array, schedule: Schedule) -> tuple[Arra
     """
     xp = array_module(shards)
     stacks = [shards] if on_gpu(shards) else [shard[None] for shard in shards]
-    states = parallel_map(lambda stack: learn(stack, xp.repeat(start[None], len(stack), axis=0), schedule), stacks)
+    states = parallel_map(
+        lambda stack: learn(stack, xp.repeat(start[None], len(stack), axis=0), schedule), stacks
+    )
     atoms, load, error_db = (xp.concatenate(field) for field in zip(*states))
     return atoms * xp.sqrt(load.sum(axis=1)).astype(atoms.dtype)[:, None, None], error_db
 

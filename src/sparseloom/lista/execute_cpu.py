@@ -22,7 +22,13 @@ class _Batch:
     """A batch and its weights, laid out for the kernels."""
 
     def __init__(
-        self, image: Tensor, mask: Tensor | None, analysis: Tensor, synthesis: Tensor, thresholds: Tensor, stride: int
+        self,
+        image: Tensor,
+        mask: Tensor | None,
+        analysis: Tensor,
+        synthesis: Tensor,
+        thresholds: Tensor,
+        stride: int,
     ) -> None:
         self.image, self.mask = image, mask
         _, self.channels, self.height, self.width = image.shape
@@ -52,7 +58,9 @@ class _Batch:
         """A (steps, filters, channels, size, size) view of a table."""
         size, span = self.layout.size, self.layout.span
         rows = table[:, : self.filters, : size * span].reshape(self.steps, self.filters, size, span)
-        pixels = rows[..., : size * self.channels].reshape(self.steps, self.filters, size, size, self.channels)
+        pixels = rows[..., : size * self.channels].reshape(
+            self.steps, self.filters, size, size, self.channels
+        )
         return pixels.transpose(0, 1, 4, 2, 3)
 
     def planes(self, count: int) -> np.ndarray:
@@ -76,7 +84,9 @@ class _Batch:
         return aligned_zeros(shape, np.float32)
 
     def scratch(self) -> np.ndarray:
-        return aligned_zeros(((2 * BLOCK_ROWS + 1) * self.layout.taps + BLOCK_ROWS * self.layout.filters,), np.float32)
+        return aligned_zeros(
+            ((2 * BLOCK_ROWS + 1) * self.layout.taps + BLOCK_ROWS * self.layout.filters,), np.float32
+        )
 
     def weights(self, step: int, index: int) -> tuple[np.ndarray, ...]:
         return self.panels[step], self.synthesis[step], self.thresholds[step, index]
@@ -93,7 +103,10 @@ def _infer(batch: _Batch, out: np.ndarray, index: int) -> None:
     lag = band + batch.geometry.reach
     (image, mask), planes = batch.image_and_mask(index), batch.planes(2)
     codes = batch.code_rows(min(batch.rows, last * lag + band))
-    lists = np.empty((batch.steps, layout.filters), np.int32), np.empty((batch.steps, layout.filters), np.float32)
+    lists = (
+        np.empty((batch.steps, layout.filters), np.int32),
+        np.empty((batch.steps, layout.filters), np.float32),
+    )
     arguments = [
         (
             *(step == 0, planes[(step - 1) % 2] if step else image, planes[step % 2]),
@@ -120,7 +133,10 @@ def _forward_kept(batch: _Batch, out: np.ndarray, index: int) -> tuple[np.ndarra
     chosen, values = np.empty(codes.size, np.int32), np.empty(codes.size, np.float32)
     kept = []
     for step in range(batch.steps):
-        residual, counts = planes[step - 1] if step else image, np.empty((batch.rows, layout.columns), np.int32)
+        residual, counts = (
+            planes[step - 1] if step else image,
+            np.empty((batch.rows, layout.columns), np.int32),
+        )
         target = image if step < batch.steps - 1 else _NO_PLANE
         count = forward_rows(
             *(layout, 0, batch.rows, step == 0, residual, planes[step], target, mask, codes),
@@ -131,7 +147,9 @@ def _forward_kept(batch: _Batch, out: np.ndarray, index: int) -> tuple[np.ndarra
     return mask, kept
 
 
-def _backward(batch: _Batch, out_grad: np.ndarray, mask: np.ndarray, kept: list[Any]) -> tuple[np.ndarray, ...]:
+def _backward(
+    batch: _Batch, out_grad: np.ndarray, mask: np.ndarray, kept: list[Any]
+) -> tuple[np.ndarray, ...]:
     layout = batch.layout
     estimate_grad, residual_grad, image_grad = batch.planes(3)
     batch.pixels_in(estimate_grad)[:] = out_grad
@@ -142,7 +160,15 @@ def _backward(batch: _Batch, out_grad: np.ndarray, mask: np.ndarray, kept: list[
         residual, *lists = kept[step]
         residual_grad.fill(0)
         backward_step(
-            *(layout, estimate_grad, residual_grad, residual, code_grad, batch.analysis[step], batch.synthesis[step]),
+            *(
+                layout,
+                estimate_grad,
+                residual_grad,
+                residual,
+                code_grad,
+                batch.analysis[step],
+                batch.synthesis[step],
+            ),
             *(*bank_grads[:, step], threshold_grad[step], scratch, *lists),
         )
         residual_grad *= mask
@@ -180,7 +206,10 @@ def unroll(
     """The same function as `execute_portable.unroll`, for float32 on a CPU."""
     if torch.is_grad_enabled() and any(t.requires_grad for t in (image, analysis, synthesis, thresholds)):
         return _Differentiable.apply(image, mask, analysis, synthesis, thresholds, stride)
-    batch, out = _Batch(image, mask, analysis, synthesis, thresholds, stride), np.empty(image.shape, np.float32)
+    batch, out = (
+        _Batch(image, mask, analysis, synthesis, thresholds, stride),
+        np.empty(image.shape, np.float32),
+    )
     if len(out) >= thread_count():
         parallel_map(partial(_infer, batch, out), range(len(out)))
     else:

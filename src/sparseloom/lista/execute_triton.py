@@ -36,7 +36,9 @@ class _Launcher:
         return F.pad(bank.flatten(2).half(), padding).contiguous()
 
     def step(self, *tensors: Tensor, first: bool, backward: bool, keep: bool) -> None:
-        step[self.blocks, self.count](*tensors, *self._sizes, self.filters, self.taps, first, backward, keep, ROWS)
+        step[self.blocks, self.count](
+            *tensors, *self._sizes, self.filters, self.taps, first, backward, keep, ROWS
+        )
 
     def gather(self, pieces: Tensor, out: Tensor, subtract: bool, image: Tensor | None = None) -> None:
         """The pieces' sum; or, with `subtract`, the masked difference between `image` (or zero) and it."""
@@ -50,7 +52,9 @@ class _Launcher:
         parts = next(count for count in (16, 8, 4, 2, 1) if self.positions % count == 0)
         left = codes.view(self.steps * parts, -1, self.filters).mT
         right = patches.view(self.steps * parts, -1, self.taps)
-        product = torch.bmm(left, right, out_dtype=torch.float32) if left.is_cuda else left.float() @ right.float()
+        product = (
+            torch.bmm(left, right, out_dtype=torch.float32) if left.is_cuda else left.float() @ right.float()
+        )
         summed = product.view(self.steps, parts, self.filters, self.taps).sum(1)
         return summed[:, : self.true_filters, : self.true_taps].reshape(self.bank_shape)
 
@@ -70,7 +74,10 @@ class _Fused(torch.autograd.Function):
         run = context.run = _Launcher(image, mask, analysis, stride)
         image, analysis, synthesis = image.contiguous(), run.padded(analysis), run.padded(synthesis)
         thresholds = F.pad(thresholds, (0, run.filters - run.true_filters)).contiguous()
-        codes, pieces = run.half(run.steps if keep else 1, run.positions, run.filters), run.half(run.positions, run.taps)
+        codes, pieces = (
+            run.half(run.steps if keep else 1, run.positions, run.filters),
+            run.half(run.positions, run.taps),
+        )
         seen = run.half(run.steps, run.positions, run.taps) if keep else pieces[None]
         residual = image.clone() if run.mask is None else image * run.mask
         # Unbound once: indexing a tensor at every step costs more than the launch.
@@ -91,7 +98,11 @@ class _Fused(torch.autograd.Function):
         scale = out_grad.abs().amax().clamp(min=1e-30)  # half precision holds gradients near one best
         grad = (out_grad / scale).contiguous()
         image_grad = torch.zeros_like(grad) if context.needs_input_grad[0] else None
-        code_grads, grads_seen, pieces = torch.empty_like(codes), torch.empty_like(seen), torch.empty_like(seen[0])
+        code_grads, grads_seen, pieces = (
+            torch.empty_like(codes),
+            torch.empty_like(seen),
+            torch.empty_like(seen[0]),
+        )
         level_grads = grad.new_empty(run.steps, run.count, run.blocks, run.filters)
         for k in reversed(range(run.steps)):
             last = k == run.steps - 1

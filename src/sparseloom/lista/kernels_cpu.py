@@ -17,6 +17,7 @@ from sparseloom.simd import (
     WIDE,
     Pointer,
     at,
+    dot,
     equal_bits,
     helper,
     kernel,
@@ -25,7 +26,6 @@ from sparseloom.simd import (
     multiply_add,
     shrink,
     store,
-    dot,
 )
 
 
@@ -56,7 +56,9 @@ def _add_patch(patch: Pointer, layout: Layout, corner: Pointer) -> None:
 
 
 @helper
-def _shrink_and_list(code: Pointer, thresholds: Pointer, filters: int, chosen: Pointer, values: Pointer) -> int:
+def _shrink_and_list(
+    code: Pointer, thresholds: Pointer, filters: int, chosen: Pointer, values: Pointer
+) -> int:
     count = 0
     for first in range(0, filters, 64):
         shrunk = shrink(load(code, first, WIDE), load(thresholds, first, WIDE))
@@ -72,7 +74,13 @@ def _shrink_and_list(code: Pointer, thresholds: Pointer, filters: int, chosen: P
 
 @helper
 def _add_outer_products(
-    block: int, counts: Pointer, chosen: Pointer, weights: Pointer, patches: Pointer, taps: int, table: Pointer
+    block: int,
+    counts: Pointer,
+    chosen: Pointer,
+    weights: Pointer,
+    patches: Pointer,
+    taps: int,
+    table: Pointer,
 ) -> None:
     end = 0
     for n in range(block):

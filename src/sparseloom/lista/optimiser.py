@@ -10,9 +10,9 @@ from torch import Tensor
 from sparseloom.lista.network import ConvLista
 from sparseloom.threads import parallel_map
 
-MUON_MOMENTUM = 0.95
+MUON_MOMENTUM = 0.9
 ADAM_BETAS = (0.9, 0.99)
-SLOPE_RATE = 10.0
+OFFSET_RATE, SLOPE_RATE = 0.1, 3.0  # thresholds are far smaller than filters, and so is sigma
 
 
 def orthogonalise(matrices: Tensor) -> Tensor:
@@ -50,7 +50,8 @@ class Optimiser:
             second = square.lerp_(gradient.square(), 1 - ADAM_BETAS[1]) / (1 - ADAM_BETAS[1] ** self._count)
             direction = first / (second.sqrt() + 1e-10)
         if weight is self._network.threshold:
-            direction[1] *= SLOPE_RATE  # a slope is multiplied by a sigma of about 0.1
+            direction[0] *= OFFSET_RATE
+            direction[1] *= SLOPE_RATE
         weight.sub_(direction * self.rate)
 
     def descend(self, loss: Tensor) -> None:

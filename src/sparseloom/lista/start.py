@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sparseloom.lista.network import PAPER_STEP_SIZE, Architecture, ConvLista
 
-THRESHOLD_IN_SIGMAS = 1.0
+THRESHOLD_IN_SIGMAS = 0.7
 
 
 def filter_bank(architecture: Architecture, atoms: np.ndarray | None, seed: int) -> Tensor:

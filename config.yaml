@@ -1,0 +1,81 @@
+# sparseloom's settings, each at its default. Remove a `# ` to change one.
+# What is set here overrides the preset; `--config` overrides both.
+
+# preset: null                       # smoke, paper, gpu or microscopy
+# seed: 0                            # Of patches, shards, starting filters and training; test noise is fixed
+# device: auto                       # auto, cpu or cuda
+# sweep: {}                          # One run for each combination, such as {seed: [0, 1], lista.steps: [5, 10]}
+
+# Images. Give a folder, a file, or a set's name: see docs/configuration.md.
+data:
+  # train: sample_train              # What to learn from
+  # test: {sample: sample_test}      # What to evaluate on, as name: images
+  # colour: false                    # Learn on RGB; otherwise colour images are turned grey
+  # noisy: false                     # The images are noisy and there are no clean ones
+  # axes: null                       # For arrays whose axes are ambiguous, such as ZYX
+  # validation_share: 0.04           # Of the training files, held out for validation; at least one
+
+# Dictionary learning. A null follows from the problem.
+dictionary:
+  # patch_size: 8                    # Side of a patch
+  # n_patches: 100000                # Drawn without repeats; all there are, if there are fewer
+  # n_atoms: 256                     # Size of the dictionary
+  # sparsity: 10                     # Atoms for each patch, s
+  # n_shards: 20                     # Disjoint shards, L
+  # local_atoms: null                # Size of a shard's dictionary
+  # local_sparsity: null             # s1; s1 x s2 must equal s
+  # merge_sparsity: null             # s2
+  # local_passes: 30                 # Over each shard
+  # merge_passes: 30                 # Over the shards' atoms
+  # refine_passes: 15                # Over all shards, after the merge; 0 is the paper's method
+  # standard_passes: 100             # Of the whole-data baseline
+  # shards_per_job: null             # Job size; does not change the result
+  # refine_as_jobs: false            # Spread each refining pass over jobs too; does not change the result
+
+# The convolutional network. Here and below, sigma is on a scale of 0 to 255.
+lista:
+  # steps: 10                        # Unrolled ISTA steps
+  # filters: 64                      # In each step
+  # filter_size: 8                   # Side of a filter
+  # stride: 2                        # Between filter positions
+  # tied: false                      # Share filters between steps, as the paper does
+  # thresholds: affine               # How thresholds follow sigma: affine, proportional or constant
+  # init: dictionary                 # First filters: dictionary, dct or random
+  # pretrained: null                 # Start from grey, colour or a model file; it replaces the settings above
+  # sigma_range: [20, 30]            # Noise to train for
+  # train_steps: 5000                # Optimiser steps
+  # batch_size: 4                    # Crops in each step
+  # crop_size: 64                    # Side of a crop
+  # learning_rate: 0.003             # At its peak, after a warm-up and before a cosine decay
+  # optimiser: muon                  # For the filters: muon or adam
+  # loss: mse                        # mse, or the paper's ms_ssim_l1
+  # validate_every: 250              # Steps between validations and checkpoints
+
+# Inpainting, fine-tuned from the denoiser.
+inpaint:
+  # methods: [split_merge, lista]    # What to evaluate; [] leaves inpainting out
+  # test: null                       # Names from data.test; null is all
+  # missing: 0.5                     # Share of pixels that random masks remove
+  # train_missing: null              # Train on this range of shares, and on scratches
+  # masks: null                      # Your own masks in place of random ones; bright pixels are known
+  # train_steps: 1000                # Optimiser steps
+  # learning_rate: 0.003             # At its peak
+
+# Denoising tests. Every method sees the same noise.
+evaluate:
+  # methods: [dct, standard, split_merge, lista]  # What to evaluate
+  # test: null                       # Names from data.test; null is all
+  # sigmas: [25]                     # Noise levels
+  # draws: 1                         # Noise draws for each image
+  # recovery_trials: 0               # Trials of recovering a known random dictionary (the paper's Table 1)
+
+# Apply the run's model to your own files.
+restore:
+  # input: null                      # A folder or a file; null leaves this out
+  # method: lista                    # Which model: lista, split_merge, standard or dct
+  # sigma: null                      # In the files' own units; null estimates it
+
+# MLflow.
+tracking:
+  # uri: null                        # A tracking server; null is MLFLOW_TRACKING_URI, or else mlflow.db
+  # experiment: sparseloom           # The experiment's name

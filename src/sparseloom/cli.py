@@ -1,0 +1,192 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from sparseloom.errors import InputError
+
+
+def _settings(arguments: argparse.Namespace) -> Any:
+    import yaml
+
+    from sparseloom.pipeline.config import load_settings
+
+    try:
+        overrides = {
+            key: yaml.safe_load(value) for key, _, value in (pair.partition("=") for pair in arguments.config)
+        }
+    except yaml.YAMLError as error:
+        raise InputError(f"--config: {' '.join(str(error).split())}") from error
+    return load_settings(overrides | {"preset": arguments.preset})
+
+
+def _destination(arguments: argparse.Namespace) -> Any:
+    from sparseloom.pipeline.locations import VARIANTS
+    from sparseloom.pipeline.tracking.destination import Destination
+
+    if not VARIANTS.exists():
+        raise InputError("this folder has no results yet: run `sparseloom run` first")
+    return Destination.of(_settings(arguments).tracking)
+
+
+def _init(arguments: argparse.Namespace) -> int:
+    from sparseloom.files import write_bytes
+    from sparseloom.pipeline.config import template
+    from sparseloom.pipeline.locations import CONFIG
+
+    if CONFIG.exists():
+        raise InputError(f"{CONFIG} exists already")
+    write_bytes(CONFIG, template().encode())
+    print(f"Wrote {CONFIG}. Edit it, then run `sparseloom run`.")
+    return 0
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from sparseloom.pipeline.locations import workflow_root
+
+    root, flags = workflow_root(), list(arguments.snakemake_flags)
+    for index, flag in enumerate(flags[:-1]):
+        shipped = root / "profiles" / Path(flags[index + 1]).name
+        if flag == "--profile" and shipped.is_dir() and not Path(flags[index + 1]).exists():
+            flags[index + 1] = str(shipped)
+    config = [*arguments.config, *([f"preset={arguments.preset}"] if arguments.preset else [])]
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(root / "Snakefile"), *flags]
+    os.execv(sys.executable, [*command, *(["--config", *config] if config else [])])
+
+
+def _publish(arguments: argparse.Namespace) -> int:
+    from sparseloom.pipeline.tracking.publisher import Publisher, reporting_failures
+
+    with reporting_failures(destination := _destination(arguments)):
+        print(f"{Publisher(destination).publish_stored()} run(s) are up to date in {destination.shown}")
+    return 0
+
+
+def _ui(arguments: argparse.Namespace) -> int:
+    from sparseloom.pipeline.tracking.ui import serve
+
+    return serve(_destination(arguments), arguments.port, not arguments.no_browser)
+
+
+def _clean(arguments: argparse.Namespace) -> int:
+    from sparseloom.pipeline import cleaning
+    from sparseloom.pipeline.plan import Plan
+
+    sizes = {
+        folder: cleaning.size_of(folder)
+        for folder in cleaning.unused_folders(set(Plan(_settings(arguments)).jobs))
+    }
+    for folder, size in sizes.items():
+        print(f"{size / 1e6:10.1f} MB  {folder}")
+    total = f"{len(sizes)} unused result(s), {sum(sizes.values()) / 1e6:.1f} MB"
+    if arguments.delete:
+        cleaning.remove(list(sizes))
+    print(
+        f"Removed {total}."
+        if arguments.delete
+        else f"{total}." + " Add --delete to remove them." * bool(sizes)
+    )
+    return 0
+
+
+def _restore(arguments: argparse.Namespace) -> int:
+    from sparseloom import restore_files
+    from sparseloom.restore import Restorer, check_sigma
+
+    source, mask = arguments.input, getattr(arguments, "mask", None)
+    if mask and not mask.exists():
+        raise InputError(f"{mask}: no such mask file or folder")
+    masks = () if mask is None else tuple(mask.rglob("*")) if mask.is_dir() else (mask,)
+    pairs = restore_files.pair_files(source, arguments.output, arguments.overwrite, masks)
+    restorer = Restorer(arguments.command, arguments.model, arguments.device)
+    if mask is None:
+        check_sigma(arguments.sigma)
+        function_for = restore_files.denoiser(restorer, arguments.sigma)
+    else:
+        base = source if source.is_dir() else source.parent
+        function_for = restore_files.inpainter(
+            restorer, lambda path: mask / path.relative_to(base) if mask.is_dir() else mask
+        )
+    failures = restore_files.restore_files(pairs, function_for, arguments.axes)
+    for failure in failures:
+        print(f"error: {failure}", file=sys.stderr)
+    print(f"{len(pairs) - len(failures)} of {len(pairs)} file(s) written to {arguments.output}")
+    return 1 if failures else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="sparseloom", description="Sparse coding for image restoration.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(
+        name: str, action: Any, summary: str, *parents: argparse.ArgumentParser
+    ) -> argparse.ArgumentParser:
+        command = commands.add_parser(
+            name, help=summary, description=summary, parents=parents, allow_abbrev=False
+        )
+        command.set_defaults(action=action)
+        return command
+
+    files = argparse.ArgumentParser(add_help=False)
+    files.add_argument(
+        "input", type=Path, metavar="IN", help="a PNG, JPEG, TIFF or .npy file, or a folder of them"
+    )
+    files.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT", help="the file or folder to write"
+    )
+    files.add_argument("--model", help="a model file (default: the shipped model)")
+    files.add_argument("--axes", help="for arrays with ambiguous axes, such as ZYX, YXC or YXS (colour)")
+    files.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+    files.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    add("denoise", _restore, "Remove noise from a file or a folder.", files).add_argument(
+        "--sigma",
+        type=float,
+        help="the noise's standard deviation in the image's own units (default: estimated)",
+    )
+    add("inpaint", _restore, "Fill in missing pixels.", files).add_argument(
+        "--mask",
+        type=Path,
+        required=True,
+        help="an image, bright where pixels are known; or a folder with one for each input",
+    )
+    layers = argparse.ArgumentParser(add_help=False)
+    layers.add_argument(
+        "--preset", metavar="NAME", help="smoke, paper, gpu or microscopy; ./config.yaml overrides it"
+    )
+    layers.add_argument(
+        "-C",
+        "--config",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override settings",
+    )
+    add("init", _init, "Write a commented config.yaml.")
+    add("run", _run, "Run the workflow in this folder. Other flags go to Snakemake.", layers)
+    ui = add("ui", _ui, "Open MLflow on the table of runs.", layers)
+    ui.add_argument("--port", type=int, default=5000)
+    ui.add_argument("--no-browser", action="store_true", help="only print the address")
+    add("publish", _publish, "Bring MLflow up to date with results/.", layers)
+    add("clean", _clean, "List results that the current settings do not use.", layers).add_argument(
+        "--delete", action="store_true", help="remove them"
+    )
+    return parser
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = _parser()
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown and arguments.command != "run":
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    arguments.snakemake_flags = unknown
+    try:
+        return arguments.action(arguments)
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

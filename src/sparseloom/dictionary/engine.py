@@ -1,0 +1,39 @@
+"""A dictionary, ready to restore NumPy tiles on a device."""
+
+import math
+
+import numpy as np
+
+from sparseloom.backend import Array, choose_device, to_device, to_host
+from sparseloom.dictionary.model import Dictionary
+from sparseloom.dictionary.patch_restore import denoise_patches, inpaint_patches
+
+INPAINTING_TOLERANCE = 0.01  # a pixel, in unit range
+
+
+class DictionaryEngine:
+    multiple, sigma_range, tasks = 1, (1e-30, math.inf), ("denoise", "inpaint")
+
+    def __init__(self, dictionary: Dictionary, device: str) -> None:
+        self.device = choose_device(device)
+        self.channels, self.halo, self._size = dictionary.channels, dictionary.halo, dictionary.patch_size
+        self._atoms = to_device(dictionary.atoms, self.device)
+
+    def tile_pixels(self) -> int:
+        return 2**22
+
+    def _placed(self, tile: np.ndarray) -> Array:
+        """On the device, and mirrored up to the size of a patch."""
+        lacking = [(0, max(self._size - side, 0)) for side in tile.shape[:2]]
+        return to_device(
+            np.pad(tile.astype(np.float32, copy=False), [*lacking, (0, 0)], "symmetric"), self.device
+        )
+
+    def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
+        restored = denoise_patches(self._placed(tile), self._atoms, self._size, sigma)
+        return to_host(restored)[: tile.shape[0], : tile.shape[1]]
+
+    def inpaint(self, tile: np.ndarray, known: np.ndarray) -> np.ndarray:
+        mask = self._placed(np.broadcast_to(known[..., None], tile.shape))
+        restored = inpaint_patches(self._placed(tile), mask, self._atoms, self._size, INPAINTING_TOLERANCE)
+        return to_host(restored)[: tile.shape[0], : tile.shape[1]]

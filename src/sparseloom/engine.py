@@ -1,0 +1,24 @@
+"""What restoration needs of a model, whichever kind it is."""
+
+from typing import Protocol
+
+import numpy as np
+
+
+class Engine(Protocol):
+    """Tiles are (height, width, channels) float32, in unit range, less the whole picture's mean."""
+
+    device: str
+    channels: int
+    halo: int
+    multiple: int  # tiles must start at multiples of this
+    sigma_range: tuple[float, float]
+
+    @property
+    def tasks(self) -> tuple[str, ...]: ...
+
+    def tile_pixels(self) -> int: ...
+
+    def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray: ...
+
+    def inpaint(self, tile: np.ndarray, known: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,186 @@
+"""TIFF, a page at a time. Descriptions are copied as they are, which keeps ImageJ and OME metadata whole."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
+
+from sparseloom.axes import checked_axes, infer_axes
+from sparseloom.errors import InputError
+from sparseloom.image_formats.frame import Change, Frame, check_size
+
+ORIENTATION = 274
+# Make, model, orientation, position, artist, XMP, copyright, GeoTIFF, no-data value, and ImageJ's extras.
+KEPT_TAGS = (
+    271,
+    272,
+    ORIENTATION,
+    286,
+    287,
+    315,
+    700,
+    33432,
+    33550,
+    33922,
+    34264,
+    34735,
+    34736,
+    34737,
+    42113,
+    50838,
+    50839,
+)
+KEPT_COMPRESSIONS = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.PACKBITS, COMPRESSION.ZSTD)
+
+
+class _Run:
+    """Consecutive pages of one layout and description."""
+
+    def __init__(self, file: TiffFile, page: Any, axes: str | None) -> None:
+        self.file, self.first, self.pages, self._stated_axes = file, page, [page], axes
+        check_size(page.imagedepth, page.imagelength, page.imagewidth, -(-page.samplesperpixel // 4))
+        # In scientific files a palette is only a display table over intensities.
+        scientific = file.is_imagej or file.is_ome
+        self.indexed = page.photometric == PHOTOMETRIC.PALETTE and not scientific
+        self.widened = self.indexed or page.bitspersample == 1
+        self.shape = (*page.shape, 3) if self.indexed else page.shape
+        self.dtype = np.dtype(np.uint8) if self.widened else page.dtype
+
+    def accepts(self, page: Any) -> bool:
+        return page.hash == self.first.hash and page.description in ("", self.first.description)
+
+    @property
+    def _series(self) -> Any:
+        """The file's single series, if this run is all of it."""
+        whole = len(self.pages) == len(self.file.pages) and len(self.file.series) == 1
+        return self.file.series[0] if whole and not self.file.series[0].is_multifile else None
+
+    @property
+    def count(self) -> int:
+        """ImageJ lists only the first page of a large stack."""
+        truncated = self._series is not None and self._series.is_truncated
+        return self._series.size // self.first.size if truncated else len(self.pages)
+
+    def _decoded(self) -> Iterator[np.ndarray]:
+        page, count = self.first, self.count
+        if count == len(self.pages):
+            yield from (each.asarray() for each in self.pages)
+            return
+        for index in range(count):
+            self.file.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
+            yield self.file.filehandle.read_array(self.file.byteorder + page.dtype.char, page.size).reshape(
+                page.shape
+            )
+
+    def _frame(self, pixels: np.ndarray) -> Frame:
+        page, axes = self.first, self.first.axes
+        if self.indexed:
+            table = page.colormap.T >> (8 * (page.colormap.max() > 255))
+            pixels, axes = table.astype(np.uint8)[pixels.astype(np.uint16)], axes + "S"
+        elif self.widened:
+            pixels = pixels * np.uint8(255)
+        else:
+            colours = 3 if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) else 1
+            alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != tifffile.EXTRASAMPLE.UNSPECIFIED
+            axes = axes if page.samplesperpixel == colours + alpha else axes.replace("S", "C")
+        return Frame(pixels, axes, int(page.tags.valueof(ORIENTATION, 1)))
+
+    def _axes_across_pages(self) -> str | None:
+        """The array's axes, if they are stated or its pages are not its pictures."""
+        series = self._series
+        if series is None or self.widened or series.ndim == 2:
+            return None
+        if self._stated_axes is not None:
+            return checked_axes(self._stated_axes, series.shape)
+        if series.kind == "shaped" and "Q" in series.axes and self.first.imagewidth <= 4 < self.count:
+            return infer_axes(series.shape)
+        named = series.kind == "shaped" and "Y" in series.axes and "X" in series.axes
+        moved = named and series.shape[series.axes.index("Y") :][:2] != (
+            self.first.imagelength,
+            self.first.imagewidth,
+        )
+        return series.axes if moved else None
+
+    def frames(self) -> Iterator[Frame]:
+        if axes := self._axes_across_pages():
+            check_size(*self._series.shape)
+            yield Frame(self._series.asarray(), axes)
+        else:
+            yield from map(self._frame, self._decoded())
+
+    def _kept_tags(self) -> list[Any]:
+        return [
+            (*tag.astuple()[:4], tag.code != ORIENTATION) for tag in self.first.tags if tag.code in KEPT_TAGS
+        ]
+
+    def write(self, writer: tifffile.TiffWriter, change: Change) -> None:
+        def changed_pages() -> Iterator[np.ndarray]:
+            for frame in self.frames():
+                change(frame)
+                yield from frame.pixels.reshape(-1, *self.shape)
+
+        page = self.first
+        decoded_as_rgb = self.indexed or (
+            page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7)
+        )
+        writer.write(
+            changed_pages(),
+            shape=(self.count, *self.shape),
+            dtype=self.dtype,
+            photometric=PHOTOMETRIC.RGB if decoded_as_rgb else page.photometric,
+            planarconfig=page.planarconfig if page.samplesperpixel > 1 else None,
+            extrasamples=page.extrasamples or None,
+            colormap=None if self.indexed else page.colormap,
+            compression=page.compression
+            if page.compression in KEPT_COMPRESSIONS
+            else COMPRESSION.ADOBE_DEFLATE,
+            description=None if self.indexed and page.is_shaped else page.description.encode() or None,
+            resolution=tuple(page.tags.valueof(code, (1, 1)) for code in ("XResolution", "YResolution")),  # type: ignore[arg-type]
+            resolutionunit=page.resolutionunit,
+            iccprofile=page.iccprofile,
+            subfiletype=page.subfiletype,
+            software=page.software.encode() or False,
+            extratags=self._kept_tags(),
+            metadata=None,
+        )
+
+
+def _runs(file: TiffFile, axes: str | None) -> list[_Run]:
+    runs: list[_Run] = []
+    for page in file.pages:
+        if runs and runs[-1].accepts(page):
+            runs[-1].pages.append(page)
+        else:
+            runs.append(_Run(file, page, axes))
+    promised = (file.imagej_metadata or {}).get("images", 1)
+    if file.is_shaped and runs:
+        promised = math.prod(file.shaped_metadata[0]["shape"]) // runs[0].first.size  # type: ignore[index]
+    # tifffile only logs a broken chain of pages, and a shorter stack must not pass for the whole.
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    if sum(run.count for run in runs) < promised or any(file.filehandle.read(file.tiff.offsetsize)):
+        raise InputError("it is cut short: some of its pages are missing")
+    return runs
+
+
+def read(path: Path, axes: str | None) -> Iterator[Frame]:
+    """Thumbnails are left out."""
+    with TiffFile(path) as file:
+        for run in _runs(file, axes):
+            if not run.first.is_reduced:
+                yield from run.frames()
+
+
+def rewrite(source: Path, target: Path, change: Change, axes: str | None) -> None:
+    with TiffFile(source) as file:
+        runs = _runs(file, axes)
+        big = (
+            file.is_bigtiff
+            or sum(run.count * math.prod(run.shape) * run.dtype.itemsize for run in runs) > 3.9e9
+        )
+        with tifffile.TiffWriter(target, bigtiff=big, byteorder=file.byteorder, ome=False) as writer:
+            for run in runs:
+                run.write(writer, (lambda frame: None) if run.first.is_reduced else change)

@@ -1,0 +1,167 @@
+"""Read, layer and check the configuration, and expand a sweep into variants."""
+
+import difflib
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable
+from functools import reduce
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from sparseloom.errors import InputError
+from sparseloom.pipeline.locations import CONFIG, workflow_root
+from sparseloom.pipeline.settings import Section, Settings
+
+MAX_VARIANTS = 1000
+MAX_CONFIG_BYTES = 2**20
+WHOLE_MAPPINGS = ("test", "sweep")  # a later layer replaces these, where it would merge others
+UNSWEPT = ("preset", "sweep", "device", "tracking", "dictionary.shards_per_job", "dictionary.refine_as_jobs")
+SECTIONS = {n: type(f.default) for n, f in Settings.model_fields.items() if isinstance(f.default, Section)}
+
+
+class _StrictLoader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise InputError(f"line {key.start_mark.line + 1}: the key {key.value!r} appears twice")
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_layer(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_CONFIG_BYTES:
+            raise InputError(f"larger than the limit of {MAX_CONFIG_BYTES:,} bytes")
+        with path.open("rb") as file:
+            layer = yaml.load(file, _StrictLoader) or {}
+    except (OSError, yaml.YAMLError, InputError) as error:
+        raise InputError(f"{path}: {' '.join(str(error).split())}") from error
+    if not isinstance(layer, dict):
+        raise InputError(f"{path} must hold `key: value` lines")
+    return layer
+
+
+def _overlay(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in layer.items():
+        if value is None and (key in SECTIONS or key == "sweep"):
+            continue  # a heading whose lines are all commented out
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and key not in WHOLE_MAPPINGS:
+            value = _overlay(base[key], value)
+        merged[key] = value
+    return merged
+
+
+def _explain(problem: Any) -> str:
+    where = [str(part) for part in problem["loc"]]
+    if problem["type"] == "extra_forbidden":
+        section = SECTIONS[where[0]] if len(where) > 1 else Settings
+        close = difflib.get_close_matches(where[-1], section.model_fields, 1)
+        return f"{'.'.join(where)} is not a setting" + (f" (did you mean {close[0]}?)" if close else "")
+    message = problem["msg"].removeprefix("Value error, ")
+    given = "" if isinstance(problem["input"], dict | list) else f" (got {problem['input']!r})"
+    return f"{'.'.join(where)}: {message}{given}" if where else message
+
+
+def validate(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        raise InputError("; ".join(map(_explain, error.errors()))) from None
+
+
+def preset_layer(name: str) -> dict[str, Any]:
+    presets = {path.stem: path for path in (workflow_root() / "workflow/presets").glob("*.yaml")}
+    if name not in presets:
+        raise InputError(f"there is no preset {name!r}: choose from {', '.join(sorted(presets))}")
+    return read_layer(presets[name]) | {"preset": name}
+
+
+def load_settings(overrides: dict[str, Any] | None = None, override_files: Iterable[Path] = ()) -> Settings:
+    """The defaults, then the preset, then `./config.yaml`, then the overrides. Any of them may name the preset."""
+    for path in override_files:
+        read_layer(Path(path))  # Snakemake has merged these already, but lets a repeated key pass
+    layers = [read_layer(CONFIG) if CONFIG.exists() else {}, dict(overrides or {})]
+    if names := [name for layer in layers if (name := layer.pop("preset", None))]:
+        layers.insert(0, preset_layer(str(names[-1])))
+    return validate(reduce(_overlay, layers, {}))
+
+
+def flatten(settings: Settings) -> dict[str, Any]:
+    """Dotted keys, without those that cannot change a result."""
+    flat = {}
+    for name, value in settings.model_dump(mode="json").items():
+        if name not in UNSWEPT:
+            flat |= (
+                {f"{name}.{key}": each for key, each in value.items()} if name in SECTIONS else {name: value}
+            )
+    return {key: value for key, value in flat.items() if key not in UNSWEPT}
+
+
+def show(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list):
+        return f"[{', '.join(map(show, value))}]"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def expand(settings: Settings) -> list[tuple[dict[str, str], Settings]]:
+    """Each variant's swept values as text, and its settings."""
+    known, base = flatten(settings), settings.model_dump(exclude={"sweep"})
+    for key in settings.sweep:
+        if key not in known:
+            close = difflib.get_close_matches(key, known, 1)
+            raise InputError(
+                f"sweep: {key} is not a setting that can vary"
+                + (f" (did you mean {close[0]}?)" if close else "")
+            )
+    if (count := math.prod(map(len, settings.sweep.values()))) > MAX_VARIANTS:
+        raise InputError(f"sweep has {count:,} variants, over the limit of {MAX_VARIANTS:,}")
+    variants = []
+    for values in product(*settings.sweep.values()):
+        layers = (
+            reduce(lambda v, k: {k: v}, reversed(key.split(".")), value)
+            for key, value in zip(settings.sweep, values)
+        )
+        variant = validate(reduce(_overlay, layers, base))
+        flat = flatten(variant)
+        variants.append(({key: show(flat[key]) for key in settings.sweep}, variant))
+    if repeated := [
+        name for name, times in Counter(str(swept) for swept, _ in variants).items() if times > 1
+    ]:
+        raise InputError(f"sweep lists the same value twice: {repeated[0]}")
+    return variants
+
+
+def _commented(model: type[Section], indent: str) -> Iterable[str]:
+    defaults = model().model_dump(mode="json")
+    for name, field in model.model_fields.items():
+        if field.description:
+            value = defaults[name]
+            text = (
+                yaml.safe_dump(value, default_flow_style=True).strip()
+                if isinstance(value, dict)
+                else show(value)
+            )
+            yield f"{f'{indent}# {name}: {text}':<35}  # {field.description}"
+
+
+def template() -> str:
+    """The text of a new `config.yaml`."""
+    lines = [
+        "# sparseloom's settings, each at its default. Remove a `# ` to change one.",
+        "# What is set here overrides the preset; `--config` overrides both.",
+        "",
+        *_commented(Settings, ""),
+    ]
+    for name, section in SECTIONS.items():
+        lines += ["", f"# {section.__doc__}", f"{name}:", *_commented(section, "  ")]
+    return "\n".join(lines) + "\n"

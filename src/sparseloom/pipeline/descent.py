@@ -1,0 +1,60 @@
+"""Dictionary passes over all shards, which can be saved and taken up again."""
+
+import time
+from pathlib import Path
+
+from sparseloom.backend import to_device, to_host
+from sparseloom.dictionary.mod import Schedule, State, most_used_first, passes
+from sparseloom.dictionary.model import Dictionary
+from sparseloom.modelfile import read_model, write_model
+from sparseloom.pipeline.job import MODEL, Job
+from sparseloom.pipeline.records import write_curve
+from sparseloom.pipeline.shards import Shards
+from sparseloom.progress import Progress
+
+CHECKPOINT_SECONDS = 10
+
+
+class Descent:
+    def __init__(self, state: State, history: list[dict[str, float]], seconds: float) -> None:
+        self.state, self.history, self.seconds = state, history, seconds
+
+    def advance(self, state: State, seconds: float) -> None:
+        self.state, self.seconds = state, self.seconds + seconds
+        self.history.append(
+            {"step": len(self.history) + 1, "time": time.time(), "error_db": float(state.error_db[0])}
+        )
+
+    def save(self, path: Path) -> None:
+        arrays = {name: to_host(array) for name, array in self.state._asdict().items()}
+        write_model(path, arrays, kind="checkpoint", history=self.history, seconds=self.seconds)
+
+    @classmethod
+    def read(cls, path: Path, device: str) -> "Descent":
+        arrays, description = read_model(path)
+        state = State(**{name: to_device(array, device) for name, array in arrays.items()})
+        return cls(state, description["history"], description["seconds"])
+
+    def finish(self, job: Job, shards: Shards, schedule: Schedule, checkpoint: Path) -> None:
+        """Make the passes that remain, and write the model."""
+        resident = list(shards.stream(range(shards.count))) if shards.fits_in_memory() else None
+        if resident and shards.device == "cuda":  # one launch for all, not one for each shard
+            resident = [shards.load(range(shards.count)).reshape(1, -1, resident[0].shape[2])]
+        progress, saved = Progress(job.rule, schedule.passes, len(self.history)), time.perf_counter()
+        started = saved
+        data = passes(
+            lambda number: resident or shards.stream(range(shards.count)),
+            self.state.atoms,
+            schedule,
+            len(self.history),
+        )
+        for state in data:
+            self.advance(state, time.perf_counter() - started)
+            progress.update(len(self.history), f"error {self.history[-1]['error_db']:.2f} dB")
+            if time.perf_counter() - saved > CHECKPOINT_SECONDS:
+                self.save(checkpoint)
+                write_curve(job.folder, self.history)
+                saved = time.perf_counter()
+            started = time.perf_counter()
+        write_curve(job.folder, self.history)
+        Dictionary(to_host(most_used_first(self.state)), shards.channels).save(job.folder / MODEL)

@@ -1,0 +1,97 @@
+"""Run one job:  execute OUTPUT,  its stage's record or a part's.
+
+The record is written last, so a folder with one is complete.
+"""
+
+import os
+import platform
+import resource
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from sparseloom.backend import visible_gpus
+from sparseloom.errors import InputError
+from sparseloom.files import PARTIAL_PREFIX, write_json
+from sparseloom.pipeline.job import RECORD, Job
+from sparseloom.threads import serial_blas, thread_count
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next(
+        (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
+    )
+
+
+def claim_gpu(held: ExitStack) -> None:
+    """Wait for a card that no other job of this user has, and hide the rest. Slurm does this by itself."""
+    cards = [] if "SLURM_JOB_ID" in os.environ else visible_gpus()
+    while cards:
+        for identifier, _ in cards:
+            lock = Path(
+                tempfile.gettempdir(), f"sparseloom-{os.getuid()}-{identifier.replace('/', '-')}.lock"
+            )
+            try:
+                held.enter_context(FileLock(lock, timeout=0))
+            except Timeout:
+                continue
+            os.environ["CUDA_VISIBLE_DEVICES"] = identifier
+            return
+        time.sleep(0.2)
+
+
+def _provenance(job: Job, device: str, seconds: float) -> dict[str, Any]:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    hardware = visible_gpus()[0][1] if device == "cuda" else f"{_processor()}, {thread_count()} thread(s)"
+    libraries = {
+        name: str(sys.modules[name].__version__)
+        for name in ("numpy", "numba", "cupy", "torch")
+        if name in sys.modules
+    }
+    return {
+        "device": device,
+        "hardware": hardware,
+        "libraries": libraries,
+        "code_version": job.execution["code_version"],
+        "job_seconds": seconds,
+        "peak_memory_mb": round(peak),
+        "finished": time.time(),
+    }
+
+
+def execute(output: Path) -> None:
+    folder, part = output.parent, None if output.name == RECORD else output.stem
+    job = Job.read(folder)
+    with ExitStack() as held:
+        # A job can outlive a killed Snakemake; its successor waits here.
+        held.enter_context(FileLock(folder / f".{output.stem}.lock"))
+        if output.exists():
+            return
+        if part is None:
+            for leftover in folder.rglob(f"{PARTIAL_PREFIX}*"):
+                leftover.unlink()
+        job.code.check()
+        if job.execution["gpu"]:
+            claim_gpu(held)
+        stage, started = import_module(f"sparseloom.{job.code.module}"), time.perf_counter()
+        with serial_blas():
+            record = stage.run_part(job, part) if part else stage.run(job)
+        job.code.check()
+        write_json(
+            output, _provenance(job, record.get("device", "cpu"), time.perf_counter() - started) | record
+        )
+
+
+def main() -> None:
+    try:
+        execute(Path(sys.argv[1]))
+    except (InputError, OSError) as error:
+        sys.exit(f"error in {Path(sys.argv[1]).parent}: {error}")

@@ -1,0 +1,21 @@
+"""Where things are. Outputs are relative to the working folder."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+CONFIG = Path("config.yaml")
+RESULTS = Path("results")
+VARIANTS = RESULTS / "variants"
+BY_NAME = RESULTS / "by-name"
+STORE = Path("mlflow.db")
+ARTIFACTS = Path("mlflow-artifacts")
+
+
+def workflow_root() -> Path:
+    """The folder of the Snakefile: the checkout's, since an editable install's own copy goes stale."""
+    checkout = PACKAGE.parents[1]
+    return (
+        checkout
+        if PACKAGE.parent.name == "src" and (checkout / "Snakefile").exists()
+        else PACKAGE / "bundled"
+    )

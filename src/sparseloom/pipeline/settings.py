@@ -1,0 +1,212 @@
+"""Every setting, with its default, its limits and the text that `config.yaml` shows for it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from sparseloom.dictionary import defaults
+
+MAX_SHARDS = 100_000
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number")
+    return float(value) if isinstance(value, str) and "e" in value.lower() and value[:1].isdigit() else value
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _as_range(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value, value]
+
+
+Number = Annotated[float, BeforeValidator(_not_a_flag)]
+Whole = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0, le=10**10)]
+Count = Annotated[Whole, Field(ge=1)]
+Sigma = Annotated[Number, Field(gt=0, le=255)]
+Share = Annotated[Number, Field(gt=0, lt=1)]
+Text = Annotated[str, Field(min_length=1)]
+Names = Annotated[list[Text], BeforeValidator(_as_list)]
+DictionaryMethod = Literal["dct", "standard", "split_merge"]
+Method = Literal[DictionaryMethod, "lista"]
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, validate_default=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelled_null(cls, values: Any) -> Any:
+        """Snakemake hands over nested `--config` values as text."""
+        return (
+            {k: None if v == "null" else v for k, v in values.items()} if isinstance(values, dict) else values
+        )
+
+
+class Data(Section):
+    """Images. Give a folder, a file, or a set's name: see docs/configuration.md."""
+
+    train: Text = setting("sample_train", "What to learn from")
+    test: dict[Text, Text] = setting({"sample": "sample_test"}, "What to evaluate on, as name: images")
+    colour: bool = setting(False, "Learn on RGB; otherwise colour images are turned grey")
+    noisy: bool = setting(False, "The images are noisy and there are no clean ones")
+    axes: Text | None = setting(None, "For arrays whose axes are ambiguous, such as ZYX")
+    validation_share: Share = setting(0.04, "Of the training files, held out for validation; at least one")
+
+
+class Dictionary(Section):
+    """Dictionary learning. A null follows from the problem."""
+
+    patch_size: Count = setting(8, "Side of a patch", ge=2, le=32)
+    n_patches: Count = setting(100_000, "Drawn without repeats; all there are, if there are fewer")
+    n_atoms: Count = setting(256, "Size of the dictionary", le=16384)
+    sparsity: Count = setting(10, "Atoms for each patch, s")
+    n_shards: Count = setting(20, "Disjoint shards, L", le=MAX_SHARDS)
+    local_atoms: Count | None = setting(None, "Size of a shard's dictionary")
+    local_sparsity: Count | None = setting(None, "s1; s1 x s2 must equal s")
+    merge_sparsity: Count | None = setting(None, "s2")
+    local_passes: Count = setting(30, "Over each shard")
+    merge_passes: Count = setting(30, "Over the shards' atoms")
+    refine_passes: Whole = setting(15, "Over all shards, after the merge; 0 is the paper's method")
+    standard_passes: Count = setting(defaults.STANDARD_PASSES, "Of the whole-data baseline")
+    shards_per_job: Count | None = setting(None, "Job size; does not change the result")
+    refine_as_jobs: bool = setting(
+        False, "Spread each refining pass over jobs too; does not change the result"
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        local, _ = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
+        for small, large in (("sparsity", "n_atoms"), ("n_shards", "n_patches"), ("local_atoms", "n_atoms")):
+            if (getattr(self, small) or 0) > getattr(self, large):
+                raise ValueError(f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)})")
+        if local > (self.local_atoms or local):
+            raise ValueError(f"local_sparsity ({local}) exceeds local_atoms ({self.local_atoms})")
+        return self
+
+
+class Lista(Section):
+    """The convolutional network. Here and below, sigma is on a scale of 0 to 255."""
+
+    steps: Count = setting(10, "Unrolled ISTA steps", le=200)
+    filters: Count = setting(64, "In each step", le=4096)
+    filter_size: Count = setting(8, "Side of a filter", ge=2, le=32)
+    stride: Count = setting(2, "Between filter positions")
+    tied: bool = setting(False, "Share filters between steps, as the paper does")
+    thresholds: Literal["affine", "proportional", "constant"] = setting(
+        "affine", "How thresholds follow sigma: affine, proportional or constant"
+    )
+    init: Literal["dictionary", "dct", "random"] = setting(
+        "dictionary", "First filters: dictionary, dct or random"
+    )
+    pretrained: Text | None = setting(
+        None, "Start from grey, colour or a model file; it replaces the settings above"
+    )
+    sigma_range: Annotated[tuple[Sigma, Sigma], BeforeValidator(_as_range)] = setting(
+        (20, 30), "Noise to train for"
+    )
+    train_steps: Count = setting(5000, "Optimiser steps")
+    batch_size: Count = setting(4, "Crops in each step", le=1024)
+    crop_size: Count = setting(64, "Side of a crop", ge=8, le=1024)
+    learning_rate: Number = setting(0.003, "At its peak, after a warm-up and before a cosine decay", gt=0)
+    optimiser: Literal["muon", "adam"] = setting("muon", "For the filters: muon or adam")
+    loss: Literal["mse", "ms_ssim_l1"] = setting("mse", "mse, or the paper's ms_ssim_l1")
+    validate_every: Count = setting(250, "Steps between validations and checkpoints")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.stride > self.filter_size:
+            raise ValueError(f"stride ({self.stride}) exceeds filter_size ({self.filter_size})")
+        if self.sigma_range[0] > self.sigma_range[1]:
+            raise ValueError("sigma_range must be [low, high]")
+        return self
+
+
+class Inpaint(Section):
+    """Inpainting, fine-tuned from the denoiser."""
+
+    methods: Annotated[list[Method], BeforeValidator(_as_list)] = setting(
+        ["split_merge", "lista"], "What to evaluate; [] leaves inpainting out"
+    )
+    test: Names | None = setting(None, "Names from data.test; null is all")
+    missing: Share = setting(0.5, "Share of pixels that random masks remove")
+    train_missing: tuple[Share, Share] | None = setting(
+        None, "Train on this range of shares, and on scratches"
+    )
+    masks: Text | None = setting(None, "Your own masks in place of random ones; bright pixels are known")
+    train_steps: Count = setting(1000, "Optimiser steps")
+    learning_rate: Number = setting(0.003, "At its peak", gt=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.train_missing and self.train_missing[0] > self.train_missing[1]:
+            raise ValueError("train_missing must be [low, high]")
+        return self
+
+
+class Evaluate(Section):
+    """Denoising tests. Every method sees the same noise."""
+
+    methods: Annotated[list[Method], BeforeValidator(_as_list)] = setting(
+        ["dct", "standard", "split_merge", "lista"], "What to evaluate"
+    )
+    test: Names | None = setting(None, "Names from data.test; null is all")
+    sigmas: Annotated[list[Sigma], BeforeValidator(_as_list)] = setting([25], "Noise levels", min_length=1)
+    draws: Count = setting(1, "Noise draws for each image", le=1000)
+    recovery_trials: Whole = setting(
+        0, "Trials of recovering a known random dictionary (the paper's Table 1)"
+    )
+
+
+class Restore(Section):
+    """Apply the run's model to your own files."""
+
+    input: Text | None = setting(None, "A folder or a file; null leaves this out")
+    method: Method = setting("lista", "Which model: lista, split_merge, standard or dct")
+    sigma: Annotated[Number, Field(ge=0)] | None = setting(None, "In the files' own units; null estimates it")
+
+
+class Tracking(Section):
+    """MLflow."""
+
+    uri: Text | None = setting(None, "A tracking server; null is MLFLOW_TRACKING_URI, or else mlflow.db")
+    experiment: Text = setting("sparseloom", "The experiment's name")
+
+
+class Settings(Section):
+    preset: Text | None = setting(None, "smoke, paper, gpu or microscopy")
+    seed: Whole = setting(0, "Of patches, shards, starting filters and training; test noise is fixed")
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "auto, cpu or cuda")
+    sweep: dict[Text, Annotated[list[Any], Field(min_length=1)]] = setting(
+        {}, "One run for each combination, such as {seed: [0, 1], lista.steps: [5, 10]}"
+    )
+    data: Data = Data()
+    dictionary: Dictionary = Dictionary()
+    lista: Lista = Lista()
+    inpaint: Inpaint = Inpaint()
+    evaluate: Evaluate = Evaluate()
+    restore: Restore = Restore()
+    tracking: Tracking = Tracking()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for key, names in (("evaluate.test", self.evaluate.test), ("inpaint.test", self.inpaint.test)):
+            if unknown := sorted(set(names or ()) - set(self.data.test)):
+                raise ValueError(f"{key} names {', '.join(unknown)}, which data.test does not have")
+        length = self.dictionary.patch_size**2 * (3 if self.data.colour else 1)
+        if self.dictionary.sparsity > length:
+            raise ValueError(
+                f"dictionary.sparsity exceeds the {length} values of a dictionary.patch_size patch"
+            )
+        if self.data.noisy and self.lista.loss != "mse":
+            raise ValueError("data.noisy needs lista.loss mse: only that is unbiased on noisy targets")
+        return self

@@ -1,0 +1,40 @@
+"""Threads, memory, run time and job batching, from the size of a problem.
+
+Times assume a slow core (10 GFLOP/s in our kernels), so that they are limits and not forecasts.
+"""
+
+import math
+from typing import Any
+
+PATCHES_PER_JOB = 500_000  # several seconds of work, against about one to start a job
+SLOW_CORE = 1e10
+GPU_SPEEDUP = 50
+BASE_MB = {"cupy": 1000, "torch": 2000}
+
+
+def needs(library: str | None, gpu: bool, threads: int, flops: float, data_bytes: float) -> dict[str, Any]:
+    """`library` is what the job would use on a GPU, if anything."""
+    gpu = gpu and library is not None
+    speed = SLOW_CORE * (GPU_SPEEDUP if gpu else math.sqrt(threads))
+    return {
+        "gpu": int(gpu),
+        "threads": 1 if gpu else threads,
+        "mem_mb": BASE_MB.get(library or "", 1000) + 3000 * gpu + math.ceil(data_bytes / 2**20),
+        "runtime": min(10 + math.ceil(flops / speed / 60), 24 * 60),
+    }
+
+
+def coding_flops(signals: float, n_atoms: int, length: int, sparsity: int) -> float:
+    return signals * n_atoms * (2 * length + sparsity**2 + 6 * sparsity)
+
+
+def network_flops(pixels: float, architecture: dict[str, Any]) -> float:
+    taps = architecture["channels"] * architecture["filter_size"] ** 2
+    return 4 * pixels / architecture["stride"] ** 2 * architecture["steps"] * architecture["filters"] * taps
+
+
+def shard_batches(n_shards: int, shard_size: int, shards_per_job: int | None, gpu: bool) -> list[str]:
+    """Ranges of shards, as `first-stop`. A GPU wants one tall stack, and a CPU at least two jobs."""
+    jobs = max(math.ceil(n_shards * shard_size / (PATCHES_PER_JOB * (10 if gpu else 1))), 1 if gpu else 2)
+    step = shards_per_job or math.ceil(n_shards / jobs)
+    return [f"{first}-{min(first + step, n_shards)}" for first in range(0, n_shards, step)]

@@ -1,0 +1,14 @@
+"""The baseline that learns nothing."""
+
+from sparseloom.dictionary.dct import dct_atoms
+from sparseloom.dictionary.model import Dictionary
+from sparseloom.pipeline.job import MODEL, Job
+from sparseloom.pipeline.records import Record
+
+
+def run(job: Job) -> Record:
+    channels = job.settings["channels"]
+    Dictionary(dct_atoms(job.settings["n_atoms"], job.settings["patch_size"], channels), channels).save(
+        job.folder / MODEL
+    )
+    return {}

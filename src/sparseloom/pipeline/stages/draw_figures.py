@@ -1,0 +1,72 @@
+"""A variant's figures: atoms, filters, learning curves, and one example of each test."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from sparseloom.files import write_bytes
+from sparseloom.modelfile import read_model
+from sparseloom.pipeline import figures
+from sparseloom.pipeline.job import MODEL, Job
+from sparseloom.pipeline.names import file_name
+from sparseloom.pipeline.records import Record, read_curve
+from sparseloom.pipeline.scores import Score, Test, evaluations, image_scores
+
+MOST_ATOMS = 1024
+
+
+def _models(folders: dict[str, Path]) -> Iterator[tuple[str, bytes]]:
+    atoms, filters = {}, {}
+    for name, folder in folders.items():
+        arrays, description = read_model(folder / MODEL)
+        if description["kind"] == "dictionary":
+            channels = description["channels"]
+            size = round((arrays["atoms"].shape[1] / channels) ** 0.5)
+            atoms[name] = arrays["atoms"][:MOST_ATOMS].reshape(-1, size, size, channels)
+        elif name == "lista":
+            filters["first step: analysis"] = np.moveaxis(arrays["analysis"][0], 1, -1)
+            filters["last step: synthesis"] = np.moveaxis(arrays["synthesis"][-1], 1, -1)
+    yield from (
+        (name, figures.draw_banks(banks)) for name, banks in (("atoms", atoms), ("filters", filters)) if banks
+    )
+    if curves := {name: points for name, folder in folders.items() if (points := read_curve(folder))}:
+        yield "curves", figures.draw_curves(curves)
+
+
+def _examples(stages: dict[str, str]) -> Iterator[tuple[str, bytes]]:
+    firsts: dict[Test, dict[str, Score]] = defaultdict(dict)
+    for score in image_scores(stages):
+        firsts[score.test].setdefault(score.method, score)
+    folders = {(task, method, name): folder for task, method, name, folder in evaluations(stages)}
+    for test, scores in firsts.items():
+        pictures, residuals = {}, {}
+        for method, score in scores.items():
+            with np.load(folders[test.task, method, test.name] / "examples.npz") as saved:
+                own = {
+                    key.partition("/")[2]: saved[key] for key in saved if key.startswith(f"{test.condition}/")
+                }
+            if "clean" in own:
+                given = (
+                    f"{'noisy' if test.task == 'denoise' else 'masked'}, {score.values['input_psnr']:.2f} dB"
+                )
+                pictures |= {"clean": own["clean"], given: own["degraded"]}
+                pictures[f"{method}, {score.values['psnr']:.2f} dB"] = own["restored"]
+            else:
+                pictures |= {"noisy": own["degraded"], method: own["restored"]}
+                residuals[method] = own["degraded"] - own["restored"], own["autocorrelation"]
+        title, name = f"{test.name}: {score.image}, {test.condition}", file_name("-".join(test))
+        low, high = np.percentile(own["degraded"], [0.2, 99.8]) if residuals else (0, 255)
+        yield name, figures.draw_comparison(title, pictures, (low, high))
+        if residuals:
+            yield f"{name}-residual", figures.draw_residuals(title, residuals)
+
+
+def run(job: Job) -> Record:
+    models = {role.partition("/")[2]: job.input(role) for role in job.inputs if role.startswith("model/")}
+    drawn = []
+    for name, png in (*_examples(job.inputs), *_models(models)):
+        write_bytes(job.folder / f"{name}.png", png)
+        drawn.append(f"{name}.png")
+    return {"figures": drawn}

@@ -1,0 +1,61 @@
+"""Draw distinct random patches, and deal them into shards of one size."""
+
+import numpy as np
+
+from sparseloom.dictionary.patch_restore import noise_bound
+from sparseloom.errors import InputError
+from sparseloom.files import replacing
+from sparseloom.patches import patches_at, remove_means
+from sparseloom.pipeline.job import Job
+from sparseloom.pipeline.records import Record
+from sparseloom.pipeline.shards import shard_path
+from sparseloom.progress import Progress
+from sparseloom.store import Store
+
+GROUP_BYTES = 2**27
+
+
+def _distinct(population: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """In random order. NumPy's `choice` may build the whole population."""
+    if population <= 4 * count:
+        return random.permutation(population)[:count]
+    chosen = np.empty(0, np.int64)
+    while len(chosen) < count:
+        chosen = np.sort(np.concatenate([chosen, random.integers(population, size=count - len(chosen))]))
+        chosen = chosen[np.append(True, chosen[1:] != chosen[:-1])]
+    return random.permutation(chosen)
+
+
+def _gather(store: Store, size: int, places: np.ndarray) -> np.ndarray:
+    """Centred patches, reading each picture once. Noisy ones are scaled to noise of unit variance."""
+    starts, order = np.append(0, store.placements(size).cumsum()), np.argsort(places)
+    patches = np.empty((len(places), size * size * store.channels), np.float32)
+    for index, rows in enumerate(np.split(order, np.searchsorted(places[order], starts[1:-1]))):
+        if len(rows):
+            found = patches_at(store.pixels(index), size, places[rows] - starts[index])
+            patches[rows] = found / (store.entries[index].sigma or 1)
+    remove_means(patches, store.channels)
+    return patches
+
+
+def run(job: Job) -> Record:
+    store, size, count = Store(job.input("images")), job.settings["patch_size"], job.settings["n_shards"]
+    population = int(store.placements(size).sum())
+    shard_size, length = min(job.settings["n_patches"], population) // count, size * size * store.channels
+    if not shard_size:
+        raise InputError(
+            f"dictionary.n_shards ({count}) exceeds the {population} patches left after validation"
+        )
+    places = _distinct(population, count * shard_size, np.random.default_rng(job.settings["seed"])).reshape(
+        count, -1
+    )
+    step, progress = max(GROUP_BYTES // (4 * length * shard_size), 1), Progress(job.rule, count)
+    for first in range(0, count, step):
+        patches = _gather(store, size, places[first : first + step].ravel())
+        for number, shard in enumerate(patches.reshape(-1, shard_size, length), first):
+            with replacing(shard_path(job.folder, number)) as partial:
+                np.save(partial, shard)
+            progress.update(number + 1)
+    facts = {"count": count, "size": shard_size, "patch_size": size, "channels": store.channels}
+    facts["noise_bound"] = noise_bound(length, 1.0) if store.noisy else 0.0
+    return {"shards": facts, "metrics": {"count": count * shard_size}}

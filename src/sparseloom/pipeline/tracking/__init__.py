@@ -1,0 +1,1 @@
+"""Replay what jobs recorded into MLflow. Jobs never talk to it themselves."""

@@ -1,0 +1,138 @@
+"""Denoise and inpaint arrays, with either kind of model."""
+
+import math
+from functools import cache
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from sparseloom.axes import checked_axes, planes
+from sparseloom.backend import to_host
+from sparseloom.denoising import denoise_plane
+from sparseloom.engine import Engine
+from sparseloom.errors import InputError
+from sparseloom.images import check_pixels
+from sparseloom.inpainting import inpaint_plane
+from sparseloom.modelfile import model_path, read_model
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """A `Dictionary`, or a network as a torch module. `grey`, `colour` and `inpaint` name the shipped ones."""
+    arrays, description = read_model(file := model_path(path))
+    try:
+        if description["kind"] == "network":
+            from sparseloom.lista.network import ConvLista
+
+            return ConvLista.from_saved(arrays, description)
+        from sparseloom.dictionary.model import Dictionary
+
+        return Dictionary.from_saved(arrays, description)
+    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{file} is damaged: its arrays do not fit its description ({error})") from error
+
+
+def _engine(model: Any, device: str) -> Engine:
+    if isinstance(model, str | PathLike):
+        model = load(model)
+    if hasattr(model, "architecture"):
+        from sparseloom.lista.engine import NetworkEngine
+
+        return NetworkEngine(model, device)
+    if hasattr(model, "as_patches"):
+        from sparseloom.dictionary.engine import DictionaryEngine
+
+        return DictionaryEngine(model, device)
+    raise InputError(f"model must be a path, a Dictionary or a network, not {type(model).__name__}")
+
+
+_shipped_engine = cache(_engine)
+
+
+class Restorer:
+    """Restores (height, width, 1 or 3) planes with one model, or with the shipped ones, loaded once."""
+
+    def __init__(self, task: str, model: Any = None, device: str = "auto") -> None:
+        self._task, self._device = task, device
+        self._own = None if model is None else _engine(model, device)
+        if self._own and task not in self._own.tasks:
+            raise InputError(f"this network was trained to {self._own.tasks[0]}, not to {task}")
+
+    def engine(self, channels: int = 1) -> Engine:
+        name = "inpaint" if self._task == "inpaint" else "colour" if channels == 3 else "grey"
+        return self._own or _shipped_engine(name, self._device)
+
+    def _check(self, plane: np.ndarray, known: np.ndarray | bool = True) -> None:
+        check_pixels(plane, known)
+        if self._own and self._own.channels not in (1, plane.shape[2]):
+            raise InputError(
+                f"the model is for {self._own.channels} channels, but the image has {plane.shape[2]}"
+            )
+
+    def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
+        self._check(plane)
+        if plane.dtype == bool:
+            return plane.copy()
+        if plane.shape[2] == 3 and (plane == plane[..., :1]).all() and self.engine().channels == 1:
+            return denoise_plane(plane[..., :1], sigma, self.engine).repeat(3, axis=2)  # grey, saved as RGB
+        return denoise_plane(plane, sigma, self.engine)
+
+    def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool = True) -> np.ndarray:
+        if known.shape != plane.shape[:2]:
+            raise InputError(f"the mask is {known.shape}, but the picture is {plane.shape[:2]}")
+        self._check(plane, known[..., None])
+        return inpaint_plane(plane, known, self.engine(), keep_known)
+
+
+def check_sigma(sigma: Any) -> None:
+    if sigma is not None and not (isinstance(sigma, Real) and 0 <= float(sigma) < math.inf):
+        raise InputError(f"sigma must be a finite number, 0 or more, not {sigma!r}")
+
+
+def denoise(
+    image: Any,
+    sigma: float | None = None,
+    *,
+    model: Any = None,
+    axes: str | None = None,
+    device: str = "auto",
+) -> np.ndarray:
+    """Remove noise, and return a NumPy array of the same shape and dtype.
+
+    sigma: the noise's standard deviation, in the image's own units. If None, it is estimated for each
+        plane, with any dependence on the signal.
+    model: a path, a `Dictionary` or a network. If None, the shipped model.
+    axes: one letter an axis, such as "ZYX" or "YXS" (S is colour). Needed only if the shape is ambiguous.
+    """
+    check_sigma(sigma)
+    out, restorer = to_host(image).copy(), Restorer("denoise", model, device)
+    for plane in planes(out, checked_axes(axes, out.shape)):
+        plane[:] = restorer.denoise(plane, sigma)
+    return out
+
+
+def inpaint(
+    image: Any, mask: Any, *, model: Any = None, axes: str | None = None, device: str = "auto"
+) -> np.ndarray:
+    """Fill in the pixels where `mask` is false; the others come back unchanged. See `denoise` for the rest.
+
+    mask: (height, width), or the image's shape with or without its colour axis.
+    """
+    out, known, restorer = to_host(image).copy(), to_host(mask) != 0, Restorer("inpaint", model, device)
+    axes = checked_axes(axes, out.shape)
+    for letters in (axes, axes.replace("S", ""), "".join(letter for letter in axes if letter in "YX")):
+        if known.shape == tuple(side for side, letter in zip(out.shape, axes) if letter in letters):
+            known = np.expand_dims(
+                known, [index for index, letter in enumerate(axes) if letter not in letters]
+            )
+            break
+    else:
+        raise InputError(f"a mask of shape {known.shape} does not fit an image of shape {out.shape}")
+    for plane, usable in zip(planes(out, axes), planes(np.broadcast_to(known, out.shape), axes)):
+        if (usable == usable[..., :1]).all():
+            plane[:] = restorer.inpaint(plane, usable[..., 0])
+        else:
+            for c in range(plane.shape[2]):
+                plane[..., c : c + 1] = restorer.inpaint(plane[..., c : c + 1], usable[..., c])
+    return out

@@ -1,0 +1,101 @@
+"""Restore a file or a folder into the same files elsewhere, without ever harming an input."""
+
+import sys
+import unicodedata
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from sparseloom.errors import InputError
+from sparseloom.image_formats.frame import Frame
+from sparseloom.images import KINDS, find_images, read_mask, rewrite_image
+from sparseloom.restore import Restorer
+
+Pair = tuple[Path, Path]
+PlaneFunction = Callable[[np.ndarray, int], np.ndarray]  # of a plane and its number in the file
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino
+
+
+def pair_files(
+    source: Path, target: Path, overwrite: bool, other_inputs: tuple[Path, ...] = ()
+) -> list[Pair]:
+    """Each input with its output. Anything unsafe is refused before the first is written."""
+    if not source.exists():
+        raise InputError(f"{source}: no such file or folder")
+    if source.is_dir():
+        if target.resolve().is_relative_to(source.resolve()):
+            raise InputError(
+                f"the output {target} is inside the input folder {source}: choose a folder outside it"
+            )
+        if target.is_file():
+            raise InputError(f"the output {target} is a file, but the input is a folder")
+        pairs = [(source / name, target / name) for name in find_images(source)]
+    else:
+        target = target / source.name if target.is_dir() or not target.suffix else target
+        if KINDS.get(source.suffix.lower()) != KINDS.get(target.suffix.lower()):
+            raise InputError(f"{target} must be the same kind of file as {source}")
+        pairs = [(source, target)]
+    inputs = {_identity(path) for path in (*(path for path, _ in pairs), *other_inputs) if path.exists()}
+    claimed: dict[str, Path] = {}
+    for path, output in pairs:
+        # Compared as the file systems of macOS and Windows do, where the output may well end up.
+        rival = claimed.setdefault(unicodedata.normalize("NFC", str(output.resolve())).casefold(), path)
+        if rival != path:
+            raise InputError(f"{rival} and {path} could overwrite each other's output: rename one")
+        if output.exists() and _identity(output) in inputs:
+            raise InputError(f"{output} is an input, and inputs are never overwritten")
+        if output.exists() and not overwrite:
+            raise InputError(f"{output} exists: pass --overwrite to replace existing outputs")
+    return pairs
+
+
+def denoiser(restorer: Restorer, sigma: float | None) -> Callable[[Path], PlaneFunction]:
+    return lambda path: lambda plane, number: restorer.denoise(plane, sigma)
+
+
+def inpainter(restorer: Restorer, mask_of: Callable[[Path], Path]) -> Callable[[Path], PlaneFunction]:
+    """A mask file has one plane for all of an image's, or one for each."""
+
+    def for_file(path: Path) -> PlaneFunction:
+        masks = read_mask(mask_of(path))
+
+        def fill(plane: np.ndarray, number: int) -> np.ndarray:
+            if 1 < len(masks) <= number:
+                raise InputError(f"it has more planes than the {len(masks)} of its mask")
+            return restorer.inpaint(plane, masks[number % len(masks)])
+
+        return fill
+
+    return for_file
+
+
+def _restore_file(source: Path, target: Path, function: PlaneFunction, axes: str | None) -> None:
+    numbers = count()
+
+    def change(frame: Frame) -> None:
+        for plane, number in zip(frame.planes(), numbers):
+            plane[:] = function(plane, number)
+            if number % 20 == 19:
+                print(f"  plane {number + 1}", file=sys.stderr, flush=True)
+
+    rewrite_image(source, target, change, axes)
+
+
+def restore_files(
+    pairs: list[Pair], function_for: Callable[[Path], PlaneFunction], axes: str | None
+) -> list[str]:
+    """Do every file that can be done, and return what was wrong with the others."""
+    failures = []
+    for number, (source, target) in enumerate(pairs, 1):
+        print(f"[{number}/{len(pairs)}] {source}", file=sys.stderr, flush=True)
+        try:
+            _restore_file(source, target, function_for(source), axes)
+        except InputError as error:
+            failures.append(str(error))
+    return failures
