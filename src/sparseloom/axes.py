@@ -32,9 +32,7 @@ def checked_axes(axes: str | None, shape: tuple[int, ...]) -> str:
         return infer_axes(shape)
     axes = axes.upper()
     if len(axes) != len(shape) or axes.count("Y") != 1 or axes.count("X") != 1 or axes.count("S") > 1:
-        raise InputError(
-            f"axes {axes!r} do not fit shape {shape}: give one letter an axis, with one Y and one X"
-        )
+        raise InputError(f"axes {axes!r} do not fit shape {shape}: give one letter an axis, with one Y and one X")
     if "S" in axes and shape[axes.index("S")] > 4:
         raise InputError(f"axis S of shape {shape} is too long for colour: call it C for separate channels")
     return axes

@@ -15,9 +15,7 @@ def _settings(arguments: argparse.Namespace) -> Any:
     from sparseloom.pipeline.config import load_settings
 
     try:
-        overrides = {
-            key: yaml.safe_load(value) for key, _, value in (pair.partition("=") for pair in arguments.config)
-        }
+        overrides = {key: yaml.safe_load(value) for key, _, value in (pair.partition("=") for pair in arguments.config)}
     except yaml.YAMLError as error:
         raise InputError(f"--config: {' '.join(str(error).split())}") from error
     return load_settings(overrides | {"preset": arguments.preset})
@@ -76,19 +74,14 @@ def _clean(arguments: argparse.Namespace) -> int:
     from sparseloom.pipeline.plan import Plan
 
     sizes = {
-        folder: cleaning.size_of(folder)
-        for folder in cleaning.unused_folders(set(Plan(_settings(arguments)).jobs))
+        folder: cleaning.size_of(folder) for folder in cleaning.unused_folders(set(Plan(_settings(arguments)).jobs))
     }
     for folder, size in sizes.items():
         print(f"{size / 1e6:10.1f} MB  {folder}")
     total = f"{len(sizes)} unused result(s), {sum(sizes.values()) / 1e6:.1f} MB"
     if arguments.delete:
         cleaning.remove(list(sizes))
-    print(
-        f"Removed {total}."
-        if arguments.delete
-        else f"{total}." + " Add --delete to remove them." * bool(sizes)
-    )
+    print(f"Removed {total}." if arguments.delete else f"{total}." + " Add --delete to remove them." * bool(sizes))
     return 0
 
 
@@ -121,22 +114,14 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sparseloom", description="Sparse coding for image restoration.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(
-        name: str, action: Any, summary: str, *parents: argparse.ArgumentParser
-    ) -> argparse.ArgumentParser:
-        command = commands.add_parser(
-            name, help=summary, description=summary, parents=parents, allow_abbrev=False
-        )
+    def add(name: str, action: Any, summary: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, parents=parents, allow_abbrev=False)
         command.set_defaults(action=action)
         return command
 
     files = argparse.ArgumentParser(add_help=False)
-    files.add_argument(
-        "input", type=Path, metavar="IN", help="a PNG, JPEG, TIFF or .npy file, or a folder of them"
-    )
-    files.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="OUT", help="the file or folder to write"
-    )
+    files.add_argument("input", type=Path, metavar="IN", help="a PNG, JPEG, TIFF or .npy file, or a folder of them")
+    files.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="the file or folder to write")
     files.add_argument("--model", help="a model file (default: the shipped model)")
     files.add_argument("--axes", help="for arrays with ambiguous axes, such as ZYX, YXC or YXS (colour)")
     files.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
@@ -153,9 +138,7 @@ def _parser() -> argparse.ArgumentParser:
         help="an image, bright where pixels are known; or a folder with one for each input",
     )
     layers = argparse.ArgumentParser(add_help=False)
-    layers.add_argument(
-        "--preset", metavar="NAME", help="smoke, paper, gpu or microscopy; ./config.yaml overrides it"
-    )
+    layers.add_argument("--preset", metavar="NAME", help="smoke, paper, gpu or microscopy; ./config.yaml overrides it")
     layers.add_argument(
         "-C",
         "--config",

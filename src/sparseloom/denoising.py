@@ -46,9 +46,7 @@ def denoise_plane(plane: np.ndarray, sigma: float | None, engine_for: Callable[[
         engine = engine_for(channels if max(sigmas) <= UNEVEN_COLOUR_NOISE * min(sigmas) else 1)
         basis = None if engine.channels >= channels else cosine_basis(channels).astype(np.float32)
         levels = stable.levels(basis)
-        for window, core, inner in tiles(
-            *plane.shape[:2], engine.halo + 2, engine.multiple, engine.tile_pixels()
-        ):
+        for window, core, inner in tiles(plane.shape, engine.halo + 2, engine.multiple, engine.tile_pixels()):
             tile = stable.apply(plane[window])
             if basis is None:
                 _denoise_tile(tile, max(*sigmas, 1.0), levels, engine)
@@ -66,6 +64,4 @@ def _put_back(tile: np.ndarray, stable: Stabilised, out: np.ndarray) -> None:
     rows = max(STRIP_PIXELS // tile.shape[1], 1)
     for top in range(0, len(tile), rows):
         for c in np.flatnonzero(stable.noisy):
-            out[top : top + rows, :, c] = to_dtype(
-                stable.noises[c].restore(tile[top : top + rows, :, c]), out.dtype
-            )
+            out[top : top + rows, :, c] = to_dtype(stable.noises[c].restore(tile[top : top + rows, :, c]), out.dtype)

@@ -26,9 +26,7 @@ def _unit_range(plane: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.nd
     return unit, means, scale
 
 
-def inpaint_plane(
-    plane: np.ndarray, known: np.ndarray, engine: Engine, keep_known: bool = True
-) -> np.ndarray:
+def inpaint_plane(plane: np.ndarray, known: np.ndarray, engine: Engine, keep_known: bool = True) -> np.ndarray:
     """`plane` is (height, width, channels) and `known` (height, width). A grey model takes opponent colours.
 
     Without `keep_known`, the model's own estimate stands at known pixels too.
@@ -43,7 +41,7 @@ def inpaint_plane(
     unit, means, scale = _unit_range(plane, known)
     given, basis = fill_wide_holes(unit, known), cosine_basis(plane.shape[2]).astype(np.float32)
     gain = np.float32(plane.shape[2] ** 0.5)  # of brightness, in that basis
-    for window, core, inner in tiles(*known.shape, engine.halo, engine.multiple, engine.tile_pixels() // 2):
+    for window, core, inner in tiles(known.shape, engine.halo, engine.multiple, engine.tile_pixels() // 2):
         tile, mask = unit[window], np.ascontiguousarray(given[window])
         if engine.channels == plane.shape[2]:
             filled = engine.inpaint(np.ascontiguousarray(tile), mask)

@@ -21,9 +21,7 @@ def levels_of(values: np.ndarray) -> Levels:
 
 def block_levels(blocks: np.ndarray) -> Levels:
     """From (count, 3, 3) blocks, whose medians pass over most noise and every lone outlier."""
-    return levels_of(
-        np.partition(blocks.reshape(len(blocks), -1), blocks[0].size // 2)[:, blocks[0].size // 2]
-    )
+    return levels_of(np.partition(blocks.reshape(len(blocks), -1), blocks[0].size // 2)[:, blocks[0].size // 2])
 
 
 def to_unit_range(
@@ -37,9 +35,7 @@ def to_unit_range(
     in_range = min(max(span / USUAL_SPAN, sigma / sigma_range[1]), sigma / sigma_range[0])
     scale = max(in_range, span / LARGEST_SPAN) or sigma
     low, mean, high = np.array(levels, np.float32).T
-    unit = np.clip(
-        picture, np.minimum(low, mean - scale) - 5 * sigma, np.maximum(high, mean + scale) + 5 * sigma
-    )
+    unit = np.clip(picture, np.minimum(low, mean - scale) - 5 * sigma, np.maximum(high, mean + scale) + 5 * sigma)
     unit -= mean
     unit /= scale
     return unit, scale

@@ -18,13 +18,10 @@ def ssim(clean: np.ndarray, restored: np.ndarray) -> float:
     edge = min(5, (min(x.shape[:2]) - 1) // 2)
     inside = np.s_[edge : x.shape[0] - edge, edge : x.shape[1] - edge]
     mean_x, mean_y, power, product = (
-        ndimage.gaussian_filter(moment, 1.5, radius=5, axes=(0, 1))[inside]
-        for moment in (x, y, x * x + y * y, x * y)
+        ndimage.gaussian_filter(moment, 1.5, radius=5, axes=(0, 1))[inside] for moment in (x, y, x * x + y * y, x * y)
     )
     cross, squares, c1, c2 = mean_x * mean_y, mean_x**2 + mean_y**2, (0.01 * PEAK) ** 2, (0.03 * PEAK) ** 2
-    return float(
-        np.mean((2 * cross + c1) * (2 * (product - cross) + c2) / ((squares + c1) * (power - squares + c2)))
-    )
+    return float(np.mean((2 * cross + c1) * (2 * (product - cross) + c2) / ((squares + c1) * (power - squares + c2))))
 
 
 def autocorrelation(residual: np.ndarray, reach: int = 8) -> np.ndarray:

@@ -81,7 +81,8 @@ def _band_energies(patches: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
 def _bins(means: np.ndarray) -> list[np.ndarray]:
     """Indices of patches of like brightness: equal counts, cut again so that rare bright ones get their own."""
     order = np.argsort(means, kind="stable")
-    even = np.searchsorted(means[order], np.linspace(*np.percentile(means, [0.1, 99.9]), 9)[1:-1])
+    darkest, brightest = np.percentile(means, [0.1, 99.9])
+    even = np.searchsorted(means[order], np.linspace(darkest, brightest, 9)[1:-1])
     cuts = [0]
     for cut in sorted({*even.tolist(), *(len(means) * np.arange(1, 8) // 8).tolist()}):
         if cut - cuts[-1] >= MIN_BIN and len(means) - cut >= MIN_BIN:

@@ -46,9 +46,7 @@ def as_panels(rows: np.ndarray) -> np.ndarray:
 
 
 @helper
-def add_products(
-    left: Pointer, n_rows: int, pitch: int, depth: int, panels: Pointer, width: int, out: Pointer
-) -> None:
+def add_products(left: Pointer, n_rows: int, pitch: int, depth: int, panels: Pointer, width: int, out: Pointer) -> None:
     """out[:n_rows, :width] += left[:n_rows, :depth] @ panels. Both need room for whole tiles of rows."""
     for column in range(0, width, lanes(out, PANEL)):
         panel = at(panels, column * depth)
@@ -72,9 +70,7 @@ def add_products(
 
 
 @helper
-def combine_rows(
-    chosen: Pointer, weights: Pointer, count: int, table: Pointer, width: int, out: Pointer
-) -> None:
+def combine_rows(chosen: Pointer, weights: Pointer, count: int, table: Pointer, width: int, out: Pointer) -> None:
     """out[:width] = weights[:count] @ table[chosen[:count]]"""
     for column in range(0, width, lanes(out, WIDE)):
         running = zeros(out, WIDE)
@@ -84,9 +80,7 @@ def combine_rows(
 
 
 @helper
-def add_to_rows(
-    chosen: Pointer, weights: Pointer, count: int, row: Pointer, width: int, table: Pointer
-) -> None:
+def add_to_rows(chosen: Pointer, weights: Pointer, count: int, row: Pointer, width: int, table: Pointer) -> None:
     """table[chosen[:count]] += outer(weights[:count], row[:width])"""
     for column in range(0, width, lanes(row, WIDE)):
         part = load(row, column, WIDE)

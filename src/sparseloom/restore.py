@@ -66,9 +66,7 @@ class Restorer:
     def _check(self, plane: np.ndarray, known: np.ndarray | bool = True) -> None:
         check_pixels(plane, known)
         if self._own and self._own.channels not in (1, plane.shape[2]):
-            raise InputError(
-                f"the model is for {self._own.channels} channels, but the image has {plane.shape[2]}"
-            )
+            raise InputError(f"the model is for {self._own.channels} channels, but the image has {plane.shape[2]}")
 
     def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
         self._check(plane)
@@ -112,9 +110,7 @@ def denoise(
     return out
 
 
-def inpaint(
-    image: Any, mask: Any, *, model: Any = None, axes: str | None = None, device: str = "auto"
-) -> np.ndarray:
+def inpaint(image: Any, mask: Any, *, model: Any = None, axes: str | None = None, device: str = "auto") -> np.ndarray:
     """Fill in the pixels where `mask` is false; the others come back unchanged. See `denoise` for the rest.
 
     mask: (height, width), or the image's shape with or without its colour axis.
@@ -123,9 +119,7 @@ def inpaint(
     axes = checked_axes(axes, out.shape)
     for letters in (axes, axes.replace("S", ""), "".join(letter for letter in axes if letter in "YX")):
         if known.shape == tuple(side for side, letter in zip(out.shape, axes) if letter in letters):
-            known = np.expand_dims(
-                known, [index for index, letter in enumerate(axes) if letter not in letters]
-            )
+            known = np.expand_dims(known, [index for index, letter in enumerate(axes) if letter not in letters])
             break
     else:
         raise InputError(f"a mask of shape {known.shape} does not fit an image of shape {out.shape}")

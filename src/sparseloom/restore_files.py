@@ -22,17 +22,13 @@ def _identity(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def pair_files(
-    source: Path, target: Path, overwrite: bool, other_inputs: tuple[Path, ...] = ()
-) -> list[Pair]:
+def pair_files(source: Path, target: Path, overwrite: bool, other_inputs: tuple[Path, ...] = ()) -> list[Pair]:
     """Each input with its output. Anything unsafe is refused before the first is written."""
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
     if source.is_dir():
         if target.resolve().is_relative_to(source.resolve()):
-            raise InputError(
-                f"the output {target} is inside the input folder {source}: choose a folder outside it"
-            )
+            raise InputError(f"the output {target} is inside the input folder {source}: choose a folder outside it")
         if target.is_file():
             raise InputError(f"the output {target} is a file, but the input is a folder")
         pairs = [(source / name, target / name) for name in find_images(source)]
@@ -87,9 +83,7 @@ def _restore_file(source: Path, target: Path, function: PlaneFunction, axes: str
     rewrite_image(source, target, change, axes)
 
 
-def restore_files(
-    pairs: list[Pair], function_for: Callable[[Path], PlaneFunction], axes: str | None
-) -> list[str]:
+def restore_files(pairs: list[Pair], function_for: Callable[[Path], PlaneFunction], axes: str | None) -> list[str]:
     """Do every file that can be done, and return what was wrong with the others."""
     failures = []
     for number, (source, target) in enumerate(pairs, 1):

@@ -38,9 +38,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(
-        function
-    )
+    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -69,9 +67,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(
-        vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
-    )
+    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, kind: VectorType) -> Any:
@@ -86,9 +82,7 @@ def _llvm(builder: Any, name: str, *vectors: Any) -> Any:
     kind = vectors[0].type
     suffix = f"v{kind.count}{kind.element.intrinsic_name}"
     signature = ir.FunctionType(kind, [kind] * len(vectors))
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), vectors
-    )
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), vectors)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -202,9 +196,7 @@ def shrink(_: Any, a: Any, threshold: Any) -> Any:
 @intrinsic
 def dot(_: Any, a: Any, b: Any) -> Any:
     add = partial(ir.IRBuilder.fadd, flags=["contract"])
-    return _lanewise(
-        (a, b), lambda builder, x, y: _fold(builder, builder.fmul(x, y, flags=["contract"]), add), a.dtype
-    )
+    return _lanewise((a, b), lambda builder, x, y: _fold(builder, builder.fmul(x, y, flags=["contract"]), add), a.dtype)
 
 
 @intrinsic
@@ -215,17 +207,13 @@ def largest(_: Any, a: Any) -> Any:
 @intrinsic
 def equal_bits(_: Any, a: Any, b: Any) -> Any:
     """An integer with bit i set where lane i of `a` equals `b`."""
-    return _lanewise(
-        (a, b), lambda builder, x, y: _bits(builder, builder.fcmp_ordered("==", x, y)), types.int64
-    )
+    return _lanewise((a, b), lambda builder, x, y: _bits(builder, builder.fcmp_ordered("==", x, y)), types.int64)
 
 
 @intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest set bit."""
-    return types.int64(bits), lambda context, builder, signature, values: builder.cttz(
-        values[0], ir.IntType(1)(0)
-    )
+    return types.int64(bits), lambda context, builder, signature, values: builder.cttz(values[0], ir.IntType(1)(0))
 
 
 def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:

@@ -37,9 +37,7 @@ class Stabilised:
         if self.patches is None or len(self.noises) == 1:
             return [1.0] * len(self.noises)
         mixed = self.apply(np.moveaxis(self.patches, 0, -1)) @ cosine_basis(len(self.noises)).T
-        return [
-            estimate_noise(channel, signal_dependent=False).sigma for channel in np.moveaxis(mixed, -1, 0)
-        ]
+        return [estimate_noise(channel, signal_dependent=False).sigma for channel in np.moveaxis(mixed, -1, 0)]
 
     def in_unit_range(self, plane: np.ndarray, sigma_range: tuple[float, float]) -> tuple[np.ndarray, float]:
         """The picture as a model would get it, and its sigma there."""

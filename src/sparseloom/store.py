@@ -33,9 +33,7 @@ class Store:
 
     def __init__(self, folder: Path, held_out: bool = False) -> None:
         self._path = str(folder / "pixels.f32")
-        self.entries = [
-            e for e in map(Entry._make, read_json(folder / "index.json")) if e.held_out == held_out
-        ]
+        self.entries = [e for e in map(Entry._make, read_json(folder / "index.json")) if e.held_out == held_out]
         self.channels = self.entries[0].channels
         self.noisy = any(entry.sigma > 0 for entry in self.entries)
 

@@ -35,9 +35,7 @@ class Coder(ABC):
         return min(self.n_atoms, self.length, sparsity or self.length)
 
     @abstractmethod
-    def encode(
-        self, signals: Array, sparsity: int | None, bound: float = 0.0, mask: Array | None = None
-    ) -> Codes:
+    def encode(self, signals: Array, sparsity: int | None, bound: float = 0.0, mask: Array | None = None) -> Codes:
         """Add atoms until there are `sparsity`, or the norm of the residual is at most `bound`.
 
         `mask` is 1 at known entries and 0 elsewhere, where the signals must be 0 too.

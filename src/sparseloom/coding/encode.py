@@ -23,9 +23,7 @@ ERROR_RESOLUTION = {4: 2e-6, 8: 1e-13}
 def _matrix(name: str, array: Any, xp: Any) -> Array:
     array = to_host(array) if xp is np else xp.asarray(array)
     if array.ndim != 2 or array.dtype.kind not in "biuf":
-        raise InputError(
-            f"{name} must be a 2-D array of real numbers, not {array.dtype} of shape {array.shape}"
-        )
+        raise InputError(f"{name} must be a 2-D array of real numbers, not {array.dtype} of shape {array.shape}")
     return array
 
 
@@ -34,9 +32,7 @@ def _check_limits(sparsity: Any, max_residual: Any, n_atoms: int) -> None:
         raise InputError("give sparsity, max_residual or both")
     if sparsity is not None and not (isinstance(sparsity, Integral) and 1 <= int(sparsity) <= n_atoms):
         raise InputError(f"sparsity must be a whole number from 1 to the {n_atoms} atoms, not {sparsity!r}")
-    if max_residual is not None and not (
-        isinstance(max_residual, Real) and 0 <= float(max_residual) < math.inf
-    ):
+    if max_residual is not None and not (isinstance(max_residual, Real) and 0 <= float(max_residual) < math.inf):
         raise InputError(f"max_residual must be a finite number, 0 or more, not {max_residual!r}")
 
 
@@ -84,7 +80,7 @@ def sparse_encode(
         if mask.shape not in (signals.shape, signals.shape[1:]):
             raise InputError(f"mask has shape {mask.shape}, but signals have {signals.shape}")
         mask = xp.broadcast_to(mask, signals.shape)
-    dtype = np.dtype(np.float32 if signals.dtype.kind == "f" and signals.itemsize <= 4 else np.float64)
+    dtype: np.dtype[Any] = np.dtype(np.float32 if signals.dtype.kind == "f" and signals.itemsize <= 4 else np.float64)
     (units, factors), bound = unit_rows(atoms), float(max_residual or 0)
     rescale = factors.astype(dtype) if float(xp.abs(factors - 1).max()) > np.finfo(dtype).eps else None
 
@@ -97,9 +93,7 @@ def sparse_encode(
         if mask is not None:
             known = xp.ascontiguousarray(mask[rows] != 0, dtype=precision)[None]
             part = xp.where(known[0] != 0, part, 0)
-        return coder_in(precision).encode(
-            xp.ascontiguousarray(part, dtype=precision)[None], sparsity, bound, known
-        )
+        return coder_in(precision).encode(xp.ascontiguousarray(part, dtype=precision)[None], sparsity, bound, known)
 
     def encode_chunk(start: int) -> tuple[Array, ...]:
         codes = pursue(slice(start, start + coder.chunk), dtype)
@@ -131,9 +125,7 @@ def sparse_encode(
         return sparse.csr_matrix(shape, dtype=dtype)
     with serial_blas():
         coder = coder_in(dtype)
-        values, support, counts, misses = zip(
-            *spread(coder, encode_chunk, range(0, len(signals), coder.chunk))
-        )
+        values, support, counts, misses = zip(*spread(coder, encode_chunk, range(0, len(signals), coder.chunk)))
     if unreachable := int(sum(misses)):
         warnings.warn(
             f"{unreachable} signals stay above max_residual: the atoms do not span them",

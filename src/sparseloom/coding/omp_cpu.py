@@ -55,7 +55,7 @@ def _energy(signal: Pointer, length: int) -> float:
         squares = multiply_add(load(signal, d, NARROW), load(signal, d, NARROW), squares)
     energy = np.float64(dot(squares, 1.0))
     if not 1e-25 < energy < 1e35:  # the squares may have left single precision's range
-        energy, whole = 0.0, 0
+        energy, whole = np.float64(0), 0
     for d in range(whole, length):
         energy += np.float64(signal[d]) ** 2
     return energy
@@ -78,9 +78,7 @@ def _column(basis: Pointer, most: int, atom: int) -> Pointer:
 
 
 @helper
-def _back_substitute(
-    basis: Pointer, most: int, inverse: Pointer, support: Pointer, count: int, x: Pointer
-) -> None:
+def _back_substitute(basis: Pointer, most: int, inverse: Pointer, support: Pointer, count: int, x: Pointer) -> None:
     for u in range(count - 1, -1, -1):
         solved, along = x[u] * inverse[u], _column(basis, most, support[u])
         x[u] = solved
@@ -191,14 +189,10 @@ def _pursue(
 
 
 @kernel
-def _decode(
-    support: np.ndarray, values: np.ndarray, counts: np.ndarray, table: np.ndarray, out: np.ndarray
-) -> None:
+def _decode(support: np.ndarray, values: np.ndarray, counts: np.ndarray, table: np.ndarray, out: np.ndarray) -> None:
     most, width = support.shape[1], table.shape[1]
     for i in range(len(counts)):
-        combine_rows(
-            at(support, i * most), at(values, i * most), counts[i], at(table, 0), width, at(out, i * width)
-        )
+        combine_rows(at(support, i * most), at(values, i * most), counts[i], at(table, 0), width, at(out, i * width))
 
 
 @kernel

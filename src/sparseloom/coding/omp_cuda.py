@@ -47,9 +47,7 @@ class CudaCoder(Coder):
     def _kernel(self, name: str, in_registers: int = 0) -> Any:
         return load_kernel(name, compile_options(self.n_atoms, in_registers, self._itemsize))
 
-    def encode(
-        self, signals: Array, sparsity: int | None, bound: float = 0.0, mask: Array | None = None
-    ) -> Codes:
+    def encode(self, signals: Array, sparsity: int | None, bound: float = 0.0, mask: Array | None = None) -> Codes:
         xp, shape, most = self._xp, signals.shape[:2], self.width(sparsity)
         n = shape[0] * shape[1]
         rows = xp.empty((*shape, most), np.int32), xp.empty((*shape, most), signals.dtype)

@@ -16,9 +16,7 @@ def split_sparsity(sparsity: int, local: int | None, merge: int | None) -> tuple
         merge = smallest if local is None else max(sparsity // local, 1)
     local = local or max(sparsity // merge, 1)
     if local * merge != sparsity:
-        raise InputError(
-            f"local_sparsity ({local}) × merge_sparsity ({merge}) must equal sparsity ({sparsity})"
-        )
+        raise InputError(f"local_sparsity ({local}) × merge_sparsity ({merge}) must equal sparsity ({sparsity})")
     return local, merge
 
 

@@ -25,9 +25,7 @@ class DictionaryEngine:
     def _placed(self, tile: np.ndarray) -> Array:
         """On the device, and mirrored up to the size of a patch."""
         lacking = [(0, max(self._size - side, 0)) for side in tile.shape[:2]]
-        return to_device(
-            np.pad(tile.astype(np.float32, copy=False), [*lacking, (0, 0)], "symmetric"), self.device
-        )
+        return to_device(np.pad(tile.astype(np.float32, copy=False), [*lacking, (0, 0)], "symmetric"), self.device)
 
     def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
         restored = denoise_patches(self._placed(tile), self._atoms, self._size, sigma)

@@ -90,9 +90,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _split_and_merge(self, signals: Array, order: Array, start: Array) -> State | None:
         """None if the signals fill only one shard."""
         s1, s2 = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
-        count = self.local_atoms or defaults.local_atom_count(
-            self.n_atoms, signals.shape[1], self.n_shards, s1
-        )
+        count = self.local_atoms or defaults.local_atom_count(self.n_atoms, signals.shape[1], self.n_shards, s1)
         self.n_shards_ = max(min(self.n_shards, len(signals) // (SIGNALS_PER_LOCAL_ATOM * count)), 1)
         if self.n_shards_ == 1:
             return None

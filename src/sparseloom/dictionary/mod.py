@@ -51,9 +51,7 @@ def passes(
 ) -> Iterator[State]:
     """Alternate coding and updating. `shards(number)` gives a pass its data, a part at a time."""
     for number in range(first, schedule.passes):
-        state = update(
-            atoms, measure(shards(number), atoms, schedule.sparsity, schedule.bound), schedule, number
-        )
+        state = update(atoms, measure(shards(number), atoms, schedule.sparsity, schedule.bound), schedule, number)
         atoms = state.atoms
         yield state
 

@@ -20,9 +20,7 @@ class Dictionary:
     def __post_init__(self) -> None:
         atoms = np.asarray(self.atoms, np.float64)
         if atoms.ndim != 2 or atoms.size == 0 or self.patch_size**2 * self.channels != atoms.shape[1]:
-            raise InputError(
-                f"atoms of shape {atoms.shape} are not square patches of {self.channels} channel(s)"
-            )
+            raise InputError(f"atoms of shape {atoms.shape} are not square patches of {self.channels} channel(s)")
         if not np.isfinite(atoms).all():
             raise InputError("atoms contain NaN or infinity")
         lengths = np.linalg.norm(atoms, axis=1, keepdims=True)
@@ -44,9 +42,7 @@ class Dictionary:
 
     def save(self, path: str | Path) -> None:
         arrays = {"atoms": self.atoms}
-        write_model(
-            Path(path), arrays, kind="dictionary", channels=self.channels, intensity="any, mean removed"
-        )
+        write_model(Path(path), arrays, kind="dictionary", channels=self.channels, intensity="any, mean removed")
 
     @classmethod
     def from_saved(cls, arrays: dict[str, np.ndarray], description: dict[str, Any]) -> "Dictionary":

@@ -51,9 +51,7 @@ def _measure_chunk(coder: Coder, signals: Array, sparsity: int, bound: float) ->
     # The worst signal of each of a few groups: on a GPU, far cheaper than sorting.
     xp, groups = array_module(signals), min(MISFITS, signals.shape[1])
     size = signals.shape[1] // groups
-    worst = (
-        codes.error[:, : groups * size].reshape(-1, groups, size).argmax(axis=2) + xp.arange(groups) * size
-    )
+    worst = codes.error[:, : groups * size].reshape(-1, groups, size).argmax(axis=2) + xp.arange(groups) * size
     misfits = _rows(signals, worst) - coder.decode(Codes(*(_rows(field, worst) for field in codes)))
     return Moments(*coder.moments(signals, codes), codes.energy.sum(axis=1), codes.error.sum(axis=1), misfits)
 

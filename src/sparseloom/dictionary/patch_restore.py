@@ -36,9 +36,7 @@ def _box_sums(values: Array, size: int) -> Array:
     return values
 
 
-def _average(
-    coder: Coder, image: Array, size: int, estimate: Callable[[Window], tuple[Array, Array]]
-) -> Array:
+def _average(coder: Coder, image: Array, size: int, estimate: Callable[[Window], tuple[Array, Array]]) -> Array:
     """Average the overlapping (centred patches, means) that `estimate` gives for each window."""
     xp, (height, width, channels) = array_module(image), image.shape
     columns = min(width - size + 1, coder.chunk)

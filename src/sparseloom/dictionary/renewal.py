@@ -36,9 +36,7 @@ def renew(atoms: Array, moments: Moments, weak_too: bool) -> None:
     share = xp.where(xp.arange(count) < WEAK_AT_ONCE * weak_too, WEAK, DEAD)
     misfits = moments.misfits[:, :count].astype(np.float64)
     improvable = (misfits * misfits).sum(axis=2) > 1e-15 * moments.energy[:, None]
-    due = (
-        worth[problem, idle] <= share * xp.sort(worth, axis=1)[:, (n_atoms - count) // 2, None]
-    ) & improvable
+    due = (worth[problem, idle] <= share * xp.sort(worth, axis=1)[:, (n_atoms - count) // 2, None]) & improvable
     centre, offset = atoms[problem, overloaded], SPLIT_DISTANCE * unit(misfits)
     atoms[problem, idle] = xp.where(due[..., None], unit(centre + offset), atoms[problem, idle])
     atoms[problem, overloaded] = xp.where(due[..., None], unit(centre - offset), centre)

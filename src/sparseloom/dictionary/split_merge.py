@@ -21,9 +21,7 @@ def learn_locally(shards: Array, start: Array, schedule: Schedule) -> tuple[Arra
     """
     xp = array_module(shards)
     stacks = [shards] if on_gpu(shards) else [shard[None] for shard in shards]
-    states = parallel_map(
-        lambda stack: learn(stack, xp.repeat(start[None], len(stack), axis=0), schedule), stacks
-    )
+    states = parallel_map(lambda stack: learn(stack, xp.repeat(start[None], len(stack), axis=0), schedule), stacks)
     atoms, load, error_db = (xp.concatenate(field) for field in zip(*states))
     return atoms * xp.sqrt(load.sum(axis=1)).astype(atoms.dtype)[:, None, None], error_db
 

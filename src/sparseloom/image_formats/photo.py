@@ -66,10 +66,6 @@ def rewrite(source: Path, target: Path, change: Change, axes: str | None) -> Non
             )
             target.write_bytes(b"".join([png[:PNG_HEADER_BYTES], *metadata, png[PNG_HEADER_BYTES:]]))
         else:
-            kept = {
-                key: original.info[key]
-                for key in ("exif", "icc_profile", "dpi", "xmp")
-                if key in original.info
-            }
+            kept = {key: original.info[key] for key in ("exif", "icc_profile", "dpi", "xmp") if key in original.info}
             image = Image.frombytes(original.mode, original.size, frame.pixels.tobytes())
             image.save(target, "JPEG", quality=JPEG_QUALITY, subsampling=0, **kept)

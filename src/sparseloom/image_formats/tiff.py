@@ -72,9 +72,7 @@ class _Run:
             return
         for index in range(count):
             self.file.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
-            yield self.file.filehandle.read_array(self.file.byteorder + page.dtype.char, page.size).reshape(
-                page.shape
-            )
+            yield self.file.filehandle.read_array(self.file.byteorder + page.dtype.char, page.size).reshape(page.shape)
 
     def _frame(self, pixels: np.ndarray) -> Frame:
         page, axes = self.first, self.first.axes
@@ -113,9 +111,7 @@ class _Run:
             yield from map(self._frame, self._decoded())
 
     def _kept_tags(self) -> list[Any]:
-        return [
-            (*tag.astuple()[:4], tag.code != ORIENTATION) for tag in self.first.tags if tag.code in KEPT_TAGS
-        ]
+        return [(*tag.astuple()[:4], tag.code != ORIENTATION) for tag in self.first.tags if tag.code in KEPT_TAGS]
 
     def write(self, writer: tifffile.TiffWriter, change: Change) -> None:
         def changed_pages() -> Iterator[np.ndarray]:
@@ -124,9 +120,7 @@ class _Run:
                 yield from frame.pixels.reshape(-1, *self.shape)
 
         page = self.first
-        decoded_as_rgb = self.indexed or (
-            page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7)
-        )
+        decoded_as_rgb = self.indexed or (page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7))
         writer.write(
             changed_pages(),
             shape=(self.count, *self.shape),
@@ -135,9 +129,7 @@ class _Run:
             planarconfig=page.planarconfig if page.samplesperpixel > 1 else None,
             extrasamples=page.extrasamples or None,
             colormap=None if self.indexed else page.colormap,
-            compression=page.compression
-            if page.compression in KEPT_COMPRESSIONS
-            else COMPRESSION.ADOBE_DEFLATE,
+            compression=page.compression if page.compression in KEPT_COMPRESSIONS else COMPRESSION.ADOBE_DEFLATE,
             description=None if self.indexed and page.is_shaped else page.description.encode() or None,
             resolution=tuple(page.tags.valueof(code, (1, 1)) for code in ("XResolution", "YResolution")),  # type: ignore[arg-type]
             resolutionunit=page.resolutionunit,
@@ -158,7 +150,7 @@ def _runs(file: TiffFile, axes: str | None) -> list[_Run]:
             runs.append(_Run(file, page, axes))
     promised = (file.imagej_metadata or {}).get("images", 1)
     if file.is_shaped and runs:
-        promised = math.prod(file.shaped_metadata[0]["shape"]) // runs[0].first.size  # type: ignore[index]
+        promised = math.prod(file.shaped_metadata[0]["shape"]) // runs[0].first.size
     # tifffile only logs a broken chain of pages, and a shorter stack must not pass for the whole.
     file.filehandle.seek(file.pages.next_page_offset or 0)
     if sum(run.count for run in runs) < promised or any(file.filehandle.read(file.tiff.offsetsize)):
@@ -177,10 +169,7 @@ def read(path: Path, axes: str | None) -> Iterator[Frame]:
 def rewrite(source: Path, target: Path, change: Change, axes: str | None) -> None:
     with TiffFile(source) as file:
         runs = _runs(file, axes)
-        big = (
-            file.is_bigtiff
-            or sum(run.count * math.prod(run.shape) * run.dtype.itemsize for run in runs) > 3.9e9
-        )
+        big = file.is_bigtiff or sum(run.count * math.prod(run.shape) * run.dtype.itemsize for run in runs) > 3.9e9
         with tifffile.TiffWriter(target, bigtiff=big, byteorder=file.byteorder, ome=False) as writer:
             for run in runs:
                 run.write(writer, (lambda frame: None) if run.first.is_reduced else change)

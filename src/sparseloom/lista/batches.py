@@ -42,16 +42,11 @@ def _random_square(picture: np.ndarray, size: int, random: np.random.Generator) 
 
 
 class Batches:
-    def __init__(
-        self, store: Store, degradation: Degradation, count: int, size: int, seed: int, device: str
-    ) -> None:
+    def __init__(self, store: Store, degradation: Degradation, count: int, size: int, seed: int, device: str) -> None:
         self._store, self._degradation, self._count, self._seed = store, degradation, count, seed
         self._size = min(size, max(min(entry.height, entry.width) for entry in store.entries))
         # Mirrored noise is not independent, so noisy pictures smaller than a crop are passed over.
-        areas = [
-            e.height * e.width * (not store.noisy or min(e.height, e.width) >= self._size)
-            for e in store.entries
-        ]
+        areas = [e.height * e.width * (not store.noisy or min(e.height, e.width) >= self._size) for e in store.entries]
         self._area_ends = np.cumsum(areas)
         self._noise = torch.Generator(device)
         self.noisy = store.noisy
@@ -73,23 +68,17 @@ class Batches:
 
     def draw(self, number: int) -> Batch:
         random = np.random.default_rng([self._seed, number])
-        chosen = np.searchsorted(
-            self._area_ends, random.integers(self._area_ends[-1], size=self._count), "right"
-        )
+        chosen = np.searchsorted(self._area_ends, random.integers(self._area_ends[-1], size=self._count), "right")
         crops = np.stack([_random_square(self._store.pixels(index), self._size, random) for index in chosen])
         pictures = self._tensor(crops.transpose(0, 3, 1, 2))
         levels = random.uniform(*self._degradation.sigma_range, self._count)
-        sigma = self._tensor(
-            np.array([self._store.entries[i].sigma for i in chosen]) if self.noisy else levels
-        )
+        sigma = self._tensor(np.array([self._store.entries[i].sigma for i in chosen]) if self.noisy else levels)
         exact = pictures.new_zeros(())
         if self._degradation.missing is not None:
             mask = self._tensor(self._masks(self._degradation.missing, random))
             return Batch(pictures * mask, pictures, sigma, mask, exact)
         self._noise.manual_seed(int(random.integers(2**62)))
-        noise = torch.randn(pictures.shape, generator=self._noise, device=pictures.device) * sigma.view(
-            -1, 1, 1, 1
-        )
+        noise = torch.randn(pictures.shape, generator=self._noise, device=pictures.device) * sigma.view(-1, 1, 1, 1)
         if not self.noisy:
             return Batch(pictures + noise, pictures, sigma, None, exact)
         # Recorrupted-to-recorrupted (Pang et al., 2021): the two copies' noises are independent.

@@ -24,9 +24,7 @@ class NetworkEngine:
         if self.device == "cpu":
             return CPU_TILE_VALUES // self.channels
         shape = self._network.architecture
-        per_pixel = (
-            4 * (4 * shape.filters + 2 * shape.channels * shape.filter_size**2) // shape.stride**2 + 64
-        )
+        per_pixel = 4 * (4 * shape.filters + 2 * shape.channels * shape.filter_size**2) // shape.stride**2 + 64
         free = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         return min(free // (2 * per_pixel), GPU_TILE_PIXELS)
 

@@ -58,9 +58,7 @@ class _Batch:
         """A (steps, filters, channels, size, size) view of a table."""
         size, span = self.layout.size, self.layout.span
         rows = table[:, : self.filters, : size * span].reshape(self.steps, self.filters, size, span)
-        pixels = rows[..., : size * self.channels].reshape(
-            self.steps, self.filters, size, size, self.channels
-        )
+        pixels = rows[..., : size * self.channels].reshape(self.steps, self.filters, size, size, self.channels)
         return pixels.transpose(0, 1, 4, 2, 3)
 
     def planes(self, count: int) -> np.ndarray:
@@ -84,9 +82,7 @@ class _Batch:
         return aligned_zeros(shape, np.float32)
 
     def scratch(self) -> np.ndarray:
-        return aligned_zeros(
-            ((2 * BLOCK_ROWS + 1) * self.layout.taps + BLOCK_ROWS * self.layout.filters,), np.float32
-        )
+        return aligned_zeros(((2 * BLOCK_ROWS + 1) * self.layout.taps + BLOCK_ROWS * self.layout.filters,), np.float32)
 
     def weights(self, step: int, index: int) -> tuple[np.ndarray, ...]:
         return self.panels[step], self.synthesis[step], self.thresholds[step, index]
@@ -147,9 +143,7 @@ def _forward_kept(batch: _Batch, out: np.ndarray, index: int) -> tuple[np.ndarra
     return mask, kept
 
 
-def _backward(
-    batch: _Batch, out_grad: np.ndarray, mask: np.ndarray, kept: list[Any]
-) -> tuple[np.ndarray, ...]:
+def _backward(batch: _Batch, out_grad: np.ndarray, mask: np.ndarray, kept: list[Any]) -> tuple[np.ndarray, ...]:
     layout = batch.layout
     estimate_grad, residual_grad, image_grad = batch.planes(3)
     batch.pixels_in(estimate_grad)[:] = out_grad

@@ -36,9 +36,7 @@ class _Launcher:
         return F.pad(bank.flatten(2).half(), padding).contiguous()
 
     def step(self, *tensors: Tensor, first: bool, backward: bool, keep: bool) -> None:
-        step[self.blocks, self.count](
-            *tensors, *self._sizes, self.filters, self.taps, first, backward, keep, ROWS
-        )
+        step[self.blocks, self.count](*tensors, *self._sizes, self.filters, self.taps, first, backward, keep, ROWS)
 
     def gather(self, pieces: Tensor, out: Tensor, subtract: bool, image: Tensor | None = None) -> None:
         """The pieces' sum; or, with `subtract`, the masked difference between `image` (or zero) and it."""
@@ -52,9 +50,7 @@ class _Launcher:
         parts = next(count for count in (16, 8, 4, 2, 1) if self.positions % count == 0)
         left = codes.view(self.steps * parts, -1, self.filters).mT
         right = patches.view(self.steps * parts, -1, self.taps)
-        product = (
-            torch.bmm(left, right, out_dtype=torch.float32) if left.is_cuda else left.float() @ right.float()
-        )
+        product = torch.bmm(left, right, out_dtype=torch.float32) if left.is_cuda else left.float() @ right.float()
         summed = product.view(self.steps, parts, self.filters, self.taps).sum(1)
         return summed[:, : self.true_filters, : self.true_taps].reshape(self.bank_shape)
 

@@ -56,9 +56,7 @@ def _add_patch(patch: Pointer, layout: Layout, corner: Pointer) -> None:
 
 
 @helper
-def _shrink_and_list(
-    code: Pointer, thresholds: Pointer, filters: int, chosen: Pointer, values: Pointer
-) -> int:
+def _shrink_and_list(code: Pointer, thresholds: Pointer, filters: int, chosen: Pointer, values: Pointer) -> int:
     count = 0
     for first in range(0, filters, 64):
         shrunk = shrink(load(code, first, WIDE), load(thresholds, first, WIDE))

@@ -21,12 +21,8 @@ def _patches(
 ) -> tl.tensor:
     row = (position // (W // S) * S - (F - S) // 2)[:, None] + (tap // F % F)[None, :]
     column = (position % (W // S) * S - (F - S) // 2)[:, None] + (tap % F)[None, :]
-    inside = (
-        live[:, None] & (tap < C * F * F)[None, :] & (row >= 0) & (row < H) & (column >= 0) & (column < W)
-    )
-    return tl.load(image + ((tap // (F * F))[None, :] * H + row) * W + column, inside, other=0.0).to(
-        tl.float16
-    )
+    inside = live[:, None] & (tap < C * F * F)[None, :] & (row >= 0) & (row < H) & (column >= 0) & (column < W)
+    return tl.load(image + ((tap // (F * F))[None, :] * H + row) * W + column, inside, other=0.0).to(tl.float16)
 
 
 @triton.jit
@@ -94,9 +90,7 @@ def step(
             tail = tl.zeros((ROWS, 64), tl.float32)
             for m1 in range(0, M, 64):
                 written = tl.load(codes_out + at * M + m1 + lane[None, :], live[:, None], other=0.0)
-                tail = tl.dot(
-                    written, tl.load(decoder + (m1 + lane)[:, None] * T + start + lane[None, :]), tail
-                )
+                tail = tl.dot(written, tl.load(decoder + (m1 + lane)[:, None] * T + start + lane[None, :]), tail)
             tl.store(pieces + at * T + start + lane[None, :], tail.to(tl.float16), live[:, None])
 
 

@@ -47,9 +47,7 @@ class ConvLista(torch.nn.Module):
     `sigma` is a number, or one for each image. `mask`, if given, is true where a pixel is known.
     """
 
-    def __init__(
-        self, architecture: Architecture, sigma_range: tuple[float, float], task: str = "denoise"
-    ) -> None:
+    def __init__(self, architecture: Architecture, sigma_range: tuple[float, float], task: str = "denoise") -> None:
         super().__init__()
         self.architecture, self.sigma_range, self.task = architecture, sigma_range, task
         steps, tied, size = architecture.steps, architecture.tied, architecture.filter_size
@@ -120,9 +118,7 @@ class ConvLista(torch.nn.Module):
         problem, mean = self._problem(image, sigma, mask, mean)
         return choose_executor(image)(*problem)[..., : image.shape[2], : image.shape[3]] + mean
 
-    def encode(
-        self, image: Tensor, sigma: float | Tensor = 0.0, mask: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def encode(self, image: Tensor, sigma: float | Tensor = 0.0, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The restored image, and its sparse codes as (batch, filters, height / stride, width / stride)."""
         problem, mean = self._problem(image, sigma, mask, None)
         estimate, codes = execute_portable.unroll_with_codes(*problem)
@@ -148,7 +144,5 @@ class ConvLista(torch.nn.Module):
         low, high = map(float, description["sigma_range"])
         with torch.device("meta"):  # sizes come from the arrays, so a damaged description allocates nothing
             network = cls(Architecture(**description["architecture"]), (low, high), description["task"])
-        network.load_state_dict(
-            {name: torch.tensor(array).float() for name, array in arrays.items()}, assign=True
-        )
+        network.load_state_dict({name: torch.tensor(array).float() for name, array in arrays.items()}, assign=True)
         return network.requires_grad_(False)

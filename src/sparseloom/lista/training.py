@@ -54,9 +54,7 @@ def _clones(tensors: list[Tensor]) -> list[Tensor]:
     return [tensor.clone() for tensor in tensors]
 
 
-def _in_cuda_graph(
-    step: Callable[[Batch], None], example: Batch, state: list[Tensor]
-) -> Callable[[Batch], None]:
+def _in_cuda_graph(step: Callable[[Batch], None], example: Batch, state: list[Tensor]) -> Callable[[Batch], None]:
     """Record `step` once on `example`; later batches are copied into that one's tensors."""
     before, side, graph = _clones(state), torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())

@@ -24,9 +24,7 @@ def hold_results(exclusive: bool) -> IO[str]:
 
 
 def unused_folders(in_use: set[str]) -> list[Path]:
-    return sorted(
-        spec.parent for spec in RESULTS.glob(f"*/{'[0-9a-f]' * 16}/{SPEC}") if str(spec.parent) not in in_use
-    )
+    return sorted(spec.parent for spec in RESULTS.glob(f"*/{'[0-9a-f]' * 16}/{SPEC}") if str(spec.parent) not in in_use)
 
 
 def size_of(folder: Path) -> int:
@@ -36,9 +34,7 @@ def size_of(folder: Path) -> int:
 def remove(folders: list[Path]) -> None:
     with hold_results(exclusive=True):
         for folder in folders:
-            (folder / RECORD).unlink(
-                missing_ok=True
-            )  # first, so that half a folder never passes for a result
+            (folder / RECORD).unlink(missing_ok=True)  # first, so that half a folder never passes for a result
             shutil.rmtree(folder)
         for variant in stored_variants():
             if not all(Path(folder).exists() for folder in variant.stages.values()):

@@ -96,12 +96,10 @@ def load_settings(overrides: dict[str, Any] | None = None, override_files: Itera
 
 def flatten(settings: Settings) -> dict[str, Any]:
     """Dotted keys, without those that cannot change a result."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in settings.model_dump(mode="json").items():
         if name not in UNSWEPT:
-            flat |= (
-                {f"{name}.{key}": each for key, each in value.items()} if name in SECTIONS else {name: value}
-            )
+            flat |= {f"{name}.{key}": each for key, each in value.items()} if name in SECTIONS else {name: value}
     return {key: value for key, value in flat.items() if key not in UNSWEPT}
 
 
@@ -110,6 +108,8 @@ def show(value: Any) -> str:
         return str(int(value))
     if isinstance(value, list):
         return f"[{', '.join(map(show, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {show(each)}" for key, each in value.items()) + "}"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -120,23 +120,19 @@ def expand(settings: Settings) -> list[tuple[dict[str, str], Settings]]:
         if key not in known:
             close = difflib.get_close_matches(key, known, 1)
             raise InputError(
-                f"sweep: {key} is not a setting that can vary"
-                + (f" (did you mean {close[0]}?)" if close else "")
+                f"sweep: {key} is not a setting that can vary" + (f" (did you mean {close[0]}?)" if close else "")
             )
     if (count := math.prod(map(len, settings.sweep.values()))) > MAX_VARIANTS:
         raise InputError(f"sweep has {count:,} variants, over the limit of {MAX_VARIANTS:,}")
     variants = []
     for values in product(*settings.sweep.values()):
         layers = (
-            reduce(lambda v, k: {k: v}, reversed(key.split(".")), value)
-            for key, value in zip(settings.sweep, values)
+            reduce(lambda v, k: {k: v}, reversed(key.split(".")), value) for key, value in zip(settings.sweep, values)
         )
         variant = validate(reduce(_overlay, layers, base))
         flat = flatten(variant)
         variants.append(({key: show(flat[key]) for key in settings.sweep}, variant))
-    if repeated := [
-        name for name, times in Counter(str(swept) for swept, _ in variants).items() if times > 1
-    ]:
+    if repeated := [name for name, times in Counter(str(swept) for swept, _ in variants).items() if times > 1]:
         raise InputError(f"sweep lists the same value twice: {repeated[0]}")
     return variants
 
@@ -145,13 +141,7 @@ def _commented(model: type[Section], indent: str) -> Iterable[str]:
     defaults = model().model_dump(mode="json")
     for name, field in model.model_fields.items():
         if field.description:
-            value = defaults[name]
-            text = (
-                yaml.safe_dump(value, default_flow_style=True).strip()
-                if isinstance(value, dict)
-                else show(value)
-            )
-            yield f"{f'{indent}# {name}: {text}':<35}  # {field.description}"
+            yield f"{f'{indent}# {name}: {show(defaults[name])}':<35}  # {field.description}"
 
 
 def template() -> str:

@@ -31,9 +31,7 @@ class Dag:
         action, number, *_ = (wildcards.get("part") or f"finish-{job.settings['refine_passes']}").split("-")
         if action != "update":
             return [f"{job.folder}/update-{number}.json"]
-        measured = [
-            f"{job.folder}/measure-{int(number) - 1}-{batch}.json" for batch in job.execution["batches"]
-        ]
+        measured = [f"{job.folder}/measure-{int(number) - 1}-{batch}.json" for batch in job.execution["batches"]]
         return measured if int(number) else upstream
 
     def need(self, name: str) -> Callable[[Any], int]:
@@ -44,6 +42,4 @@ class Dag:
         return lambda wildcards, attempt: self.job(wildcards).execution[name] * (attempt + 1) // 2
 
     def environment(self, wildcards: Any) -> str:
-        return str(
-            workflow_root() / "envs" / ("gpu.yaml" if self.job(wildcards).execution["gpu"] else "cpu.yaml")
-        )
+        return str(workflow_root() / "envs" / ("gpu.yaml" if self.job(wildcards).execution["gpu"] else "cpu.yaml"))

@@ -51,14 +51,10 @@ def _download(dataset: str, file: Listed) -> None:
     url = f"{os.environ.get('SPARSELOOM_MIRROR', HOST)}/{ORIGINS[dataset]}/{file.upstream}"
     folder = cache_folder() / dataset
     try:
-        pooch.retrieve(
-            url, f"sha256:{file.sha256}", file.name, folder, downloader=pooch.HTTPDownloader(timeout=20)
-        )
+        pooch.retrieve(url, f"sha256:{file.sha256}", file.name, folder, downloader=pooch.HTTPDownloader(timeout=20))
     except (OSError, ValueError) as error:
         cause = "its checksum is wrong" if "hash" in str(error) else type(error).__name__
-        raise InputError(
-            f"could not download {url} ({cause}). Offline, save it as {folder / file.name}"
-        ) from error
+        raise InputError(f"could not download {url} ({cause}). Offline, save it as {folder / file.name}") from error
 
 
 def fetch(name: str) -> dict[str, Path]:

@@ -21,9 +21,7 @@ class Descent:
 
     def advance(self, state: State, seconds: float) -> None:
         self.state, self.seconds = state, self.seconds + seconds
-        self.history.append(
-            {"step": len(self.history) + 1, "time": time.time(), "error_db": float(state.error_db[0])}
-        )
+        self.history.append({"step": len(self.history) + 1, "time": time.time(), "error_db": float(state.error_db[0])})
 
     def save(self, path: Path) -> None:
         arrays = {name: to_host(array) for name, array in self.state._asdict().items()}

@@ -26,9 +26,7 @@ from sparseloom.threads import serial_blas, thread_count
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
-    return next(
-        (line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine()
-    )
+    return next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
 
 
 def claim_gpu(held: ExitStack) -> None:
@@ -36,9 +34,7 @@ def claim_gpu(held: ExitStack) -> None:
     cards = [] if "SLURM_JOB_ID" in os.environ else visible_gpus()
     while cards:
         for identifier, _ in cards:
-            lock = Path(
-                tempfile.gettempdir(), f"sparseloom-{os.getuid()}-{identifier.replace('/', '-')}.lock"
-            )
+            lock = Path(tempfile.gettempdir(), f"sparseloom-{os.getuid()}-{identifier.replace('/', '-')}.lock")
             try:
                 held.enter_context(FileLock(lock, timeout=0))
             except Timeout:
@@ -52,9 +48,7 @@ def _provenance(job: Job, device: str, seconds: float) -> dict[str, Any]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     hardware = visible_gpus()[0][1] if device == "cuda" else f"{_processor()}, {thread_count()} thread(s)"
     libraries = {
-        name: str(sys.modules[name].__version__)
-        for name in ("numpy", "numba", "cupy", "torch")
-        if name in sys.modules
+        name: str(sys.modules[name].__version__) for name in ("numpy", "numba", "cupy", "torch") if name in sys.modules
     }
     return {
         "device": device,
@@ -85,9 +79,7 @@ def execute(output: Path) -> None:
         with serial_blas():
             record = stage.run_part(job, part) if part else stage.run(job)
         job.code.check()
-        write_json(
-            output, _provenance(job, record.get("device", "cpu"), time.perf_counter() - started) | record
-        )
+        write_json(output, _provenance(job, record.get("device", "cpu"), time.perf_counter() - started) | record)
 
 
 def main() -> None:

@@ -26,9 +26,7 @@ def _png(figure: Figure) -> bytes:
     return buffer.getvalue()
 
 
-def _show(
-    axes: Any, picture: np.ndarray, title: str, limits: tuple[float, float], sharp: bool = False
-) -> None:
+def _show(axes: Any, picture: np.ndarray, title: str, limits: tuple[float, float], sharp: bool = False) -> None:
     unit = np.clip((picture - limits[0]) / (limits[1] - limits[0] or 1), 0, 1)
     axes.imshow(unit, cmap="gray", vmin=0, vmax=1, interpolation="nearest" if sharp else "auto")
     axes.set_title(title)
@@ -39,9 +37,7 @@ def _mosaic(patches: np.ndarray) -> np.ndarray:
     count, size, _, channels = patches.shape
     columns = math.ceil(math.sqrt(count))
     cells = np.ones((-(-count // columns) * columns, size + 1, size + 1, channels))
-    cells[:count, :size, :size] = patches / np.maximum(
-        np.abs(patches).max(axis=(1, 2, 3), keepdims=True), 1e-30
-    )
+    cells[:count, :size, :size] = patches / np.maximum(np.abs(patches).max(axis=(1, 2, 3), keepdims=True), 1e-30)
     grid = cells.reshape(-1, columns, size + 1, size + 1, channels).swapaxes(1, 2)
     return grid.reshape(-1, columns * (size + 1), channels)[:-1, :-1]
 
@@ -61,9 +57,7 @@ def draw_curves(curves: dict[str, list[dict[str, float]]]) -> bytes:
         measure = next(key for key in LABELS if key in points[0])
         panels.setdefault(("dictionaries" if measure == "error_db" else name, measure), []).append(name)
     figure = Figure((4.2 * len(panels), 3.3), layout="constrained")
-    for axes, ((title, measure), names) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items()
-    ):
+    for axes, ((title, measure), names) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items()):
         for name in names:
             axes.plot(*zip(*((point["step"], point[measure]) for point in curves[name])), ".-", label=name)
         axes.set(
@@ -78,11 +72,7 @@ def draw_curves(curves: dict[str, list[dict[str, float]]]) -> bytes:
 
 
 def _busiest(picture: np.ndarray, side: int) -> tuple[int, int]:
-    corners = [
-        (y, x)
-        for y in range(0, len(picture) - side + 1, 16)
-        for x in range(0, picture.shape[1] - side + 1, 16)
-    ]
+    corners = [(y, x) for y in range(0, len(picture) - side + 1, 16) for x in range(0, picture.shape[1] - side + 1, 16)]
     coarse = picture[::2, ::2]
     detail = np.abs(np.diff(coarse, axis=0, prepend=coarse[:1])) + np.abs(
         np.diff(coarse, axis=1, prepend=coarse[:, :1])
@@ -116,9 +106,7 @@ def draw_residuals(title: str, residuals: dict[str, tuple[np.ndarray, np.ndarray
     for (above, below), (method, (residual, correlation)) in zip(grid.T, residuals.items()):
         _show(above, residual, f"removed by {method}", (-3 * residual.std(), 3 * residual.std()))
         edge = len(correlation) / 2
-        shown = below.imshow(
-            correlation, cmap="RdBu_r", vmin=-0.3, vmax=0.3, extent=(-edge, edge, edge, -edge)
-        )
+        shown = below.imshow(correlation, cmap="RdBu_r", vmin=-0.3, vmax=0.3, extent=(-edge, edge, edge, -edge))
         below.set(title="autocorrelation", xlabel="shift (pixels)")
     figure.colorbar(shown, ax=grid[1].tolist(), shrink=0.8)
     return _png(figure)
@@ -127,15 +115,11 @@ def draw_residuals(title: str, residuals: dict[str, tuple[np.ndarray, np.ndarray
 def draw_tradeoff(label: str, points: dict[str, Sequence[tuple[int, float, float, float]]]) -> bytes:
     """Quality against time. Each method has (rank, seconds to learn, seconds an image, quality) points."""
     figure = Figure((9, 3.3), layout="constrained")
-    for column, (axes, name) in enumerate(
-        zip(figure.subplots(1, 2, sharey=True), ("to learn", "for each image")), 1
-    ):
+    for column, (axes, name) in enumerate(zip(figure.subplots(1, 2, sharey=True), ("to learn", "for each image")), 1):
         for method, rows in points.items():
             axes.scatter([row[column] for row in rows], [row[3] for row in rows], label=method)
             for row in rows:
-                axes.annotate(
-                    str(row[0]), (row[column], row[3]), xytext=(5, 2), textcoords="offset points", fontsize=8
-                )
+                axes.annotate(str(row[0]), (row[column], row[3]), xytext=(5, 2), textcoords="offset points", fontsize=8)
         axes.set(xlabel=f"seconds {name}", ylabel=label if column == 1 else "")
         axes.margins(0.12)
         axes.grid(alpha=0.3)

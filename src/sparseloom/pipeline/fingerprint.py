@@ -61,9 +61,7 @@ def _analyse(module: str, source: bytes) -> tuple[str, frozenset[str]]:
                 file_digest(path) for path in _source(module).parent.glob(f"?*{Path(str(node.value)).suffix}")
             ]
     own = (name.partition(".")[2] for name in imported)
-    return digest([" ".join(_tokens(tree)), sorted(resources)]), frozenset(
-        n for n in own if n and _source(n).exists()
-    )
+    return digest([" ".join(_tokens(tree)), sorted(resources)]), frozenset(n for n in own if n and _source(n).exists())
 
 
 def code_digests(root: str, without: tuple[str, ...] = ()) -> dict[str, str]:

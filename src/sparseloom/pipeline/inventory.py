@@ -27,9 +27,7 @@ def _inspect(path: Path, axes: str | None) -> Content:
     for plane in read_planes(path, axes):
         shapes[plane.shape] = shapes.get(plane.shape, 0) + 1
         blank = blank and bool((plane == plane[:1, :1]).all())
-        pixels.update(
-            (plane[..., :1] if (plane == plane[..., :1]).all() else plane).astype("<f4", order="C").data
-        )
+        pixels.update((plane[..., :1] if (plane == plane[..., :1]).all() else plane).astype("<f4", order="C").data)
     return Content(pixels.hexdigest(), [[count, *shape] for shape, count in shapes.items()], blank)
 
 
@@ -61,9 +59,7 @@ class Inventory:
             elif path.is_file():
                 paths = {path.name: path}
             elif not path.is_dir():
-                raise InputError(
-                    f"{key}: {source} is neither a folder nor one of {', '.join(datasets.NAMES)}"
-                )
+                raise InputError(f"{key}: {source} is neither a folder nor one of {', '.join(datasets.NAMES)}")
             elif RESULTS.resolve().is_relative_to(path.resolve()):
                 raise InputError(
                     f"{key}: {source} holds this run's own results; put the images in a folder of their own"
@@ -75,9 +71,7 @@ class Inventory:
 
     def contents(self, files: list[InputFile], axes: str | None) -> list[Content]:
         def content(file: InputFile) -> Content:
-            return Content(
-                *self._remembered(f"{file.digest} {axes}", lambda: list(_inspect(Path(file.path), axes)))
-            )
+            return Content(*self._remembered(f"{file.digest} {axes}", lambda: list(_inspect(Path(file.path), axes))))
 
         new = any(f"{file.digest} {axes}" not in self._used for file in files)
         return parallel_map(content, files) if new else list(map(content, files))

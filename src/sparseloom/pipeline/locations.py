@@ -14,8 +14,4 @@ ARTIFACTS = Path("mlflow-artifacts")
 def workflow_root() -> Path:
     """The folder of the Snakefile: the checkout's, since an editable install's own copy goes stale."""
     checkout = PACKAGE.parents[1]
-    return (
-        checkout
-        if PACKAGE.parent.name == "src" and (checkout / "Snakefile").exists()
-        else PACKAGE / "bundled"
-    )
+    return checkout if PACKAGE.parent.name == "src" and (checkout / "Snakefile").exists() else PACKAGE / "bundled"

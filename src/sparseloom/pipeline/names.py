@@ -7,22 +7,20 @@ from sparseloom.pipeline.fingerprint import digest
 LONGEST = 100
 
 
-def _escaped(name: str, unsafe: str) -> str:
-    text = re.sub(unsafe, lambda found: f"_{ord(found[0]):x}_", name)
-    return (
-        text
-        if len(text.encode()) <= LONGEST
-        else f"{text.encode()[:LONGEST].decode(errors='ignore')}-{digest(name)[:8]}"
-    )
+def _shortened(text: str, name: str) -> str:
+    """The start of `text`, kept apart from others by a digest of the whole name."""
+    return f"{text.encode()[:LONGEST].decode(errors='ignore')}-{digest(name)[:6]}"
 
 
 def metric_part(name: str) -> str:
     """MLflow takes only letters, digits, spaces and `_-.:/`; others become their code, so `a=b` is `a_3d_b`."""
-    return _escaped(name, r"[^\w .-]|^\.")
+    text = re.sub(r"[^\w .-]|^\.", lambda found: f"_{ord(found[0]):x}_", name)
+    return text if len(text.encode()) <= LONGEST else _shortened(text, name)
 
 
 def file_name(name: str) -> str:
-    return _escaped(name, r"[^\w .,=\[\]-]|^\.")
+    text = re.sub(r"[^\w .,=\[\]-]+|^\.", "_", name)
+    return text if text == name and len(text.encode()) <= LONGEST else _shortened(text, name)
 
 
 def spreadsheet_cell(text: str) -> str:

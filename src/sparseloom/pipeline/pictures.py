@@ -32,16 +32,11 @@ def as_clean(plane: np.ndarray) -> np.ndarray:
     """Float32 from 0 to 255. 8-bit pictures stay as they are, as in the literature; others are stretched."""
     if plane.dtype == np.uint8:
         return plane.astype(np.float32)
-    levels = [
-        block_levels(channel)
-        for channel in sample_patches(plane.astype(np.float64), min(3, *plane.shape[:2]))
-    ]
+    levels = [block_levels(channel) for channel in sample_patches(plane.astype(np.float64), min(3, *plane.shape[:2]))]
     low, high = min(each.low for each in levels), max(each.high for each in levels)
     if low == high:
         low, high = float(plane.min()), float(plane.max())
-    return np.clip(np.subtract(plane, low, dtype=np.float64) * (255 / (high - low or 1)), 0, 255).astype(
-        np.float32
-    )
+    return np.clip(np.subtract(plane, low, dtype=np.float64) * (255 / (high - low or 1)), 0, 255).astype(np.float32)
 
 
 def normalise_contrast(picture: np.ndarray) -> np.ndarray:

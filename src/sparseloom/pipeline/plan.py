@@ -1,5 +1,7 @@
 """The plan of a run: every variant, and every job that they need."""
 
+from pathlib import Path
+
 from sparseloom.pipeline.config import expand, flatten, preset_layer, show, validate
 from sparseloom.pipeline.inventory import Inventory
 from sparseloom.pipeline.job_set import JobSet
@@ -16,23 +18,29 @@ class Plan:
             name = ", ".join(f"{key}={value}" for key, value in swept.items())
             params = {key: show(value) for key, value in flatten(each).items()}
             stages = Planner(each, self.jobs, self.inventory).stages()
-            self.variants.append(Variant(name or _changes(params, settings.preset), swept, params, stages))
+            self.variants.append(Variant(name or _changes(params, settings), swept, params, stages))
         # The report is told the swept values only, so that moving a folder of images reruns nothing.
         shown = [{"swept": each.swept, "stages": each.stages} for each in self.variants]
         folders = {folder: folder for each in self.variants for folder in each.stages.values()}
         self.report = self.jobs.add("report", {"variants": shown}, folders)
 
     def freeze(self) -> None:
-        for each in (*self.jobs.values(), *self.variants, self.inventory):
-            each.save()
+        for job in self.jobs.values():
+            job.save()
+        self.save_variants()
+
+    def save_variants(self) -> None:
+        for variant in self.variants:
+            variant.save()
+        self.inventory.save()
 
 
-def _changes(params: dict[str, str], preset: str | None) -> str:
+def _changes(params: dict[str, str], settings: Settings) -> str:
     """A name for a lone run: its preset, and the first few settings that differ from it."""
-    usual = {
-        key: show(value) for key, value in flatten(validate(preset_layer(preset) if preset else {})).items()
-    }
-    changed = [f"{key}={value}" for key, value in params.items() if value != usual[key]]
+    preset = settings.preset
+    usual = {key: show(value) for key, value in flatten(validate(preset_layer(preset) if preset else {})).items()}
+    brief = params | {"data.test": ",".join(settings.data.test) or "none", "data.train": Path(settings.data.train).name}
+    changed = [f"{key}={brief[key]}" for key, value in params.items() if value != usual[key]]
     changed.sort(key=lambda text: text.startswith("data."))
     more = f" and {len(changed) - 3} more" if len(changed) > 3 else ""
     return ", ".join(filter(None, [preset, *changed[:3]])) + more or "default"

@@ -42,9 +42,7 @@ class Planner:
         if trials := settings.evaluate.recovery_trials:
             needs = self._needs("cupy", MANY, trials * 1e11, 0)
             self._add("recovery", "recover_atoms", {"trials": trials, "seed": settings.seed}, **needs)
-        drawn = {
-            role: folder for role, folder in self._stages.items() if role.startswith(("model/", "scores/"))
-        }
+        drawn = {role: folder for role, folder in self._stages.items() if role.startswith(("model/", "scores/"))}
         self._add("figures", "draw_figures", {}, drawn)
         return self._stages
 
@@ -61,9 +59,7 @@ class Planner:
         contents = self._inventory.contents(files, self._settings.data.axes)
         if all(content.blank for content in contents):
             raise InputError(f"{key}: every image in {source} is blank")
-        return files, [
-            (count, height, width) for content in contents for count, height, width, _ in content.shapes
-        ]
+        return files, [(count, height, width) for content in contents for count, height, width, _ in content.shapes]
 
     @cached_property
     def _training(self) -> tuple[list[InputFile], list[tuple[int, int, int]]]:
@@ -77,21 +73,15 @@ class Planner:
             raise InputError(f"data.train: no image in {data.train} is {side} pixels or more on each side")
         settings = self._reading | {"validation_share": data.validation_share, "min_side": side}
         pixels = [height * width * self._channels for _, height, width in planes]
-        needs = self._needs(
-            None, 1, 1e3 * sum(n * p for (n, _, _), p in zip(planes, pixels)), 40 * max(pixels)
-        )
+        needs = self._needs(None, 1, 1e3 * sum(n * p for (n, _, _), p in zip(planes, pixels)), 40 * max(pixels))
         return self._add("images", "prepare_images", settings, files={"images": files}, **needs)
 
     @cached_property
     def _patch_count(self) -> int:
         chosen, size = self._settings.dictionary, self._settings.dictionary.patch_size
-        there = sum(
-            n * max(height - size + 1, 0) * max(width - size + 1, 0) for n, height, width in self._training[1]
-        )
+        there = sum(n * max(height - size + 1, 0) * max(width - size + 1, 0) for n, height, width in self._training[1])
         if there < chosen.n_shards:
-            raise InputError(
-                f"dictionary.n_shards ({chosen.n_shards}) exceeds the {there} patches in data.train"
-            )
+            raise InputError(f"dictionary.n_shards ({chosen.n_shards}) exceeds the {there} patches in data.train")
         return min(chosen.n_patches, there)
 
     @cached_property
@@ -99,32 +89,24 @@ class Planner:
         settings = self._settings.dictionary.model_dump(include={"patch_size", "n_patches", "n_shards"})
         needs = self._needs(None, 1, 1e5 * self._patch_count, 100 * self._patch_count + 5e8)
         inputs = {"images": self._store}
-        return self._add(
-            "patches", "extract_patches", settings | {"seed": self._settings.seed}, inputs, **needs
-        )
+        return self._add("patches", "extract_patches", settings | {"seed": self._settings.seed}, inputs, **needs)
 
     def _coding_needs(self, threads: int, passes: int, share: float = 1.0) -> dict[str, Any]:
         chosen = self._settings.dictionary
-        flops = sizing.coding_flops(
-            passes * share * self._patch_count, chosen.n_atoms, self._length, chosen.sparsity
-        )
+        flops = sizing.coding_flops(passes * share * self._patch_count, chosen.n_atoms, self._length, chosen.sparsity)
         held = 4 * self._length * self._patch_count / chosen.n_shards * min(10 * threads, chosen.n_shards)
         return self._needs("cupy", threads, flops, held + 60 * threads * chosen.n_atoms**2)
 
     def _split_merge(self) -> str:
         chosen = self._settings.dictionary
         s1, s2 = defaults.split_sparsity(chosen.sparsity, chosen.local_sparsity, chosen.merge_sparsity)
-        count = chosen.local_atoms or defaults.local_atom_count(
-            chosen.n_atoms, self._length, chosen.n_shards, s1
-        )
+        count = chosen.local_atoms or defaults.local_atom_count(chosen.n_atoms, self._length, chosen.n_shards, s1)
         shard_size = self._patch_count // chosen.n_shards
         batches = sizing.shard_batches(chosen.n_shards, shard_size, chosen.shards_per_job, self._jobs.gpu)
         settings = {"n_atoms": count, "sparsity": s1, "passes": chosen.local_passes}
         needs = self._coding_needs(1, chosen.local_passes, 1 / len(batches))
         inputs = {"patches": self._patches}
-        inputs = inputs | {
-            "shards": self._jobs.add("learn_shards", settings, inputs, batches=batches, **needs)
-        }
+        inputs = inputs | {"shards": self._jobs.add("learn_shards", settings, inputs, batches=batches, **needs)}
         settings = chosen.model_dump(include={"n_atoms", "sparsity", "merge_passes", "refine_passes"})
         needs = self._coding_needs(MANY, chosen.refine_passes + 1) | {
             "batches": batches,
@@ -140,9 +122,7 @@ class Planner:
             return lista.model_dump(include=ARCHITECTURE) | {"channels": self._channels}, {}
         _, description = read_model(path := model_path(lista.pretrained))
         if description.get("task") != "denoise" or description["architecture"]["channels"] != self._channels:
-            raise InputError(
-                f"lista.pretrained: {path} is not a denoising network for {self._channels} channel(s)"
-            )
+            raise InputError(f"lista.pretrained: {path} is not a denoising network for {self._channels} channel(s)")
         return description["architecture"], {"pretrained": [self._inventory.file("model", path)]}
 
     def _train(self, role: str, rule: str, own: dict[str, Any], inputs: dict[str, str], files: Any) -> str:
@@ -151,9 +131,7 @@ class Planner:
         step_flops = sizing.network_flops(lista.batch_size * lista.crop_size**2, architecture)
         threads = min(max(lista.batch_size, 2), MANY)
         needs = self._needs("torch", threads, 3 * step_flops * settings["train_steps"], step_flops / 16)
-        return self._add(
-            role, rule, settings, inputs | {"images": self._store}, files, "train_lista", **needs
-        )
+        return self._add(role, rule, settings, inputs | {"images": self._store}, files, "train_lista", **needs)
 
     def _lista(self) -> str:
         lista, (architecture, files) = self._settings.lista, self._network
@@ -174,9 +152,7 @@ class Planner:
         chosen = self._settings.inpaint
         own = chosen.model_dump(include={"train_steps", "learning_rate"})
         own["missing"] = list(chosen.train_missing or (chosen.missing, chosen.missing))
-        return self._train(
-            "model/inpaint", "train_inpainting", own, {"denoiser": self._model("lista")}, self._masks
-        )
+        return self._train("model/inpaint", "train_inpainting", own, {"denoiser": self._model("lista")}, self._masks)
 
     def _model(self, name: str) -> str:
         chosen, role = self._settings.dictionary, f"model/{name}"
@@ -206,11 +182,7 @@ class Planner:
 
     def _refuse_overlap(self, key: str, files: list[InputFile]) -> None:
         training, axes = self._training[0], self._settings.data.axes
-        seen = {
-            c.picture: file
-            for file, c in zip(training, self._inventory.contents(training, axes))
-            if not c.blank
-        }
+        seen = {c.picture: file for file, c in zip(training, self._inventory.contents(training, axes)) if not c.blank}
         for file, content in zip(files, self._inventory.contents(files, axes)):
             if content.picture in seen:
                 raise InputError(
@@ -229,9 +201,7 @@ class Planner:
             settings["missing"] = None if self._masks else self._settings.inpaint.missing
         elif not self._settings.data.noisy:
             settings["sigmas"] = sorted(set(chosen.sigmas))
-        pixels = (
-            chosen.draws * len(chosen.sigmas) * sum(count * height * width for count, height, width in planes)
-        )
+        pixels = chosen.draws * len(chosen.sigmas) * sum(count * height * width for count, height, width in planes)
         options = self._applying(method, pixels, max(height * width for _, height, width in planes))
         model = self._model("inpaint" if (task, method) == ("inpaint", "lista") else method)
         self._add(f"scores/{task}/{method}/{name}", "evaluate", settings, {"model": model}, files, **options)
@@ -240,9 +210,7 @@ class Planner:
         chosen = self._settings.restore
         files, planes = self._images("restore.input", source)
         areas = [(count * height * width, height * width) for count, height, width in planes]
-        options = self._applying(
-            chosen.method, sum(total for total, _ in areas), max(area for _, area in areas)
-        )
+        options = self._applying(chosen.method, sum(total for total, _ in areas), max(area for _, area in areas))
         settings = {"sigma": chosen.sigma, "axes": self._settings.data.axes}
         self._add(
             "restored",

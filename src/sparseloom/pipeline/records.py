@@ -22,8 +22,4 @@ def write_curve(folder: Path, points: Iterable[dict[str, float]]) -> None:
 
 
 def read_curve(folder: Path) -> list[dict[str, Any]]:
-    return (
-        [json.loads(line) for line in (folder / CURVE).read_text().splitlines()]
-        if (folder / CURVE).exists()
-        else []
-    )
+    return [json.loads(line) for line in (folder / CURVE).read_text().splitlines()] if (folder / CURVE).exists() else []

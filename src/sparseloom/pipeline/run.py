@@ -31,9 +31,10 @@ class Run:
 
     def _on_cluster(self) -> bool:
         """Snakemake picks its executor only after reading the Snakefile, but a cluster always has `--jobs`."""
-        return self._workflow.resource_settings.nodes is not None and parse_args(sys.argv[1:])[
-            1
-        ].executor not in (None, "local")
+        return self._workflow.resource_settings.nodes is not None and parse_args(sys.argv[1:])[1].executor not in (
+            None,
+            "local",
+        )
 
     def _uses_gpus(self, device: str) -> bool:
         if self._on_cluster():  # whose submit host need have none
@@ -72,9 +73,7 @@ class Run:
             summary.link_results(variants, Path(self.plan.report))
             print(f"\n{summary.results_table(variants)}\n", flush=True)
         if complete and not self._started:
-            self.plan.inventory.save()
-            for variant in variants:
-                variant.save()
+            self.plan.save_variants()
         experiment = self._tracker.finish() if complete or self._started else None
         if complete:
             page = runs_page(destination.shown, experiment) if experiment and destination.is_server else None

@@ -45,10 +45,7 @@ def mean_scores(stages: dict[str, str]) -> dict[Test, dict[str, dict[str, float]
     for score in image_scores(stages):
         groups[score.test][score.method].append(score.values)
     return {
-        test: {
-            method: {key: fmean(row[key] for row in rows) for key in rows[0]}
-            for method, rows in methods.items()
-        }
+        test: {method: {key: fmean(row[key] for row in rows) for key in rows[0]} for method, rows in methods.items()}
         for test, methods in groups.items()
     }
 

@@ -47,9 +47,7 @@ class Section(BaseModel):
     @classmethod
     def _spelled_null(cls, values: Any) -> Any:
         """Snakemake hands over nested `--config` values as text."""
-        return (
-            {k: None if v == "null" else v for k, v in values.items()} if isinstance(values, dict) else values
-        )
+        return {k: None if v == "null" else v for k, v in values.items()} if isinstance(values, dict) else values
 
 
 class Data(Section):
@@ -79,9 +77,7 @@ class Dictionary(Section):
     refine_passes: Whole = setting(15, "Over all shards, after the merge; 0 is the paper's method")
     standard_passes: Count = setting(defaults.STANDARD_PASSES, "Of the whole-data baseline")
     shards_per_job: Count | None = setting(None, "Job size; does not change the result")
-    refine_as_jobs: bool = setting(
-        False, "Spread each refining pass over jobs too; does not change the result"
-    )
+    refine_as_jobs: bool = setting(False, "Spread each refining pass over jobs too; does not change the result")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -105,15 +101,9 @@ class Lista(Section):
     thresholds: Literal["affine", "proportional", "constant"] = setting(
         "affine", "How thresholds follow sigma: affine, proportional or constant"
     )
-    init: Literal["dictionary", "dct", "random"] = setting(
-        "dictionary", "First filters: dictionary, dct or random"
-    )
-    pretrained: Text | None = setting(
-        None, "Start from grey, colour or a model file; it replaces the settings above"
-    )
-    sigma_range: Annotated[tuple[Sigma, Sigma], BeforeValidator(_as_range)] = setting(
-        (20, 30), "Noise to train for"
-    )
+    init: Literal["dictionary", "dct", "random"] = setting("dictionary", "First filters: dictionary, dct or random")
+    pretrained: Text | None = setting(None, "Start from grey, colour or a model file; it replaces the settings above")
+    sigma_range: Annotated[tuple[Sigma, Sigma], BeforeValidator(_as_range)] = setting((20, 30), "Noise to train for")
     train_steps: Count = setting(5000, "Optimiser steps")
     batch_size: Count = setting(4, "Crops in each step", le=1024)
     crop_size: Count = setting(64, "Side of a crop", ge=8, le=1024)
@@ -139,9 +129,7 @@ class Inpaint(Section):
     )
     test: Names | None = setting(None, "Names from data.test; null is all")
     missing: Share = setting(0.5, "Share of pixels that random masks remove")
-    train_missing: tuple[Share, Share] | None = setting(
-        None, "Train on this range of shares, and on scratches"
-    )
+    train_missing: tuple[Share, Share] | None = setting(None, "Train on this range of shares, and on scratches")
     masks: Text | None = setting(None, "Your own masks in place of random ones; bright pixels are known")
     train_steps: Count = setting(1000, "Optimiser steps")
     learning_rate: Number = setting(0.003, "At its peak", gt=0)
@@ -162,9 +150,7 @@ class Evaluate(Section):
     test: Names | None = setting(None, "Names from data.test; null is all")
     sigmas: Annotated[list[Sigma], BeforeValidator(_as_list)] = setting([25], "Noise levels", min_length=1)
     draws: Count = setting(1, "Noise draws for each image", le=1000)
-    recovery_trials: Whole = setting(
-        0, "Trials of recovering a known random dictionary (the paper's Table 1)"
-    )
+    recovery_trials: Whole = setting(0, "Trials of recovering a known random dictionary (the paper's Table 1)")
 
 
 class Restore(Section):
@@ -204,9 +190,7 @@ class Settings(Section):
                 raise ValueError(f"{key} names {', '.join(unknown)}, which data.test does not have")
         length = self.dictionary.patch_size**2 * (3 if self.data.colour else 1)
         if self.dictionary.sparsity > length:
-            raise ValueError(
-                f"dictionary.sparsity exceeds the {length} values of a dictionary.patch_size patch"
-            )
+            raise ValueError(f"dictionary.sparsity exceeds the {length} values of a dictionary.patch_size patch")
         if self.data.noisy and self.lista.loss != "mse":
             raise ValueError("data.noisy needs lista.loss mse: only that is unbiased on noisy targets")
         return self

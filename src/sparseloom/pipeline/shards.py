@@ -38,9 +38,7 @@ class Shards:
 
     def load(self, numbers: Iterable[int]) -> Array:
         """(shards, patches, length)"""
-        return to_device(
-            np.stack([np.load(shard_path(self._folder, number)) for number in numbers]), self.device
-        )
+        return to_device(np.stack([np.load(shard_path(self._folder, number)) for number in numbers]), self.device)
 
     def stream(self, numbers: range) -> Iterator[Array]:
         return (self.load([number]) for number in numbers)

@@ -55,20 +55,12 @@ def results_table(variants: list[Variant]) -> str:
     for variant in variants:
         for test, methods in mean_scores(variant.stages).items():
             for method, scores in methods.items():
-                cells = {
-                    label: format(scores[key], style)
-                    for key, (label, style) in FORMATS.items()
-                    if key in scores
-                }
-                rows.append(
-                    variant.swept | {"test": test.name, "condition": test.condition, "method": method} | cells
-                )
+                cells = {label: format(scores[key], style) for key, (label, style) in FORMATS.items() if key in scores}
+                rows.append(variant.swept | {"test": test.name, "condition": test.condition, "method": method} | cells)
     tables = [_table(rows)] if rows else []
     for folder in dict.fromkeys(each.stages["recovery"] for each in variants if "recovery" in each.stages):
         metrics = read_record(Path(folder))["metrics"]
-        tables.append(
-            _table([{"recovery": name, "mean": f"{value:.2f}"} for name, value in sorted(metrics.items())])
-        )
+        tables.append(_table([{"recovery": name, "mean": f"{value:.2f}"} for name, value in sorted(metrics.items())]))
     return "\n\n".join(tables)
 
 
@@ -85,6 +77,5 @@ def whereabouts(variants: list[Variant], mlflow_page: str | None) -> str:
     if "restored" in variants[0].stages:
         lines["Restored images"] = BY_NAME / file_name(variants[0].name) / "restored"
     return "\n".join(
-        f"{label + ':':<20}{value}"
-        for label, value in (lines | {"MLflow": mlflow_page or f"{program} ui"}).items()
+        f"{label + ':':<20}{value}" for label, value in (lines | {"MLflow": mlflow_page or f"{program} ui"}).items()
     )

@@ -28,9 +28,7 @@ def _models(folders: dict[str, Path]) -> Iterator[tuple[str, bytes]]:
         elif name == "lista":
             filters["first step: analysis"] = np.moveaxis(arrays["analysis"][0], 1, -1)
             filters["last step: synthesis"] = np.moveaxis(arrays["synthesis"][-1], 1, -1)
-    yield from (
-        (name, figures.draw_banks(banks)) for name, banks in (("atoms", atoms), ("filters", filters)) if banks
-    )
+    yield from ((name, figures.draw_banks(banks)) for name, banks in (("atoms", atoms), ("filters", filters)) if banks)
     if curves := {name: points for name, folder in folders.items() if (points := read_curve(folder))}:
         yield "curves", figures.draw_curves(curves)
 
@@ -41,16 +39,13 @@ def _examples(stages: dict[str, str]) -> Iterator[tuple[str, bytes]]:
         firsts[score.test].setdefault(score.method, score)
     folders = {(task, method, name): folder for task, method, name, folder in evaluations(stages)}
     for test, scores in firsts.items():
-        pictures, residuals = {}, {}
+        pictures: dict[str, np.ndarray] = {}
+        residuals = {}
         for method, score in scores.items():
             with np.load(folders[test.task, method, test.name] / "examples.npz") as saved:
-                own = {
-                    key.partition("/")[2]: saved[key] for key in saved if key.startswith(f"{test.condition}/")
-                }
+                own = {key.partition("/")[2]: saved[key] for key in saved if key.startswith(f"{test.condition}/")}
             if "clean" in own:
-                given = (
-                    f"{'noisy' if test.task == 'denoise' else 'masked'}, {score.values['input_psnr']:.2f} dB"
-                )
+                given = f"{'noisy' if test.task == 'denoise' else 'masked'}, {score.values['input_psnr']:.2f} dB"
                 pictures |= {"clean": own["clean"], given: own["degraded"]}
                 pictures[f"{method}, {score.values['psnr']:.2f} dB"] = own["restored"]
             else:

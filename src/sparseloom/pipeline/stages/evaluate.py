@@ -31,9 +31,7 @@ def _timed(function: Any, *arguments: Any) -> tuple[np.ndarray, float]:
     return function(*arguments), time.perf_counter() - started
 
 
-def _compared(
-    condition: str, clean: np.ndarray, degraded: np.ndarray, restored: np.ndarray, seconds: float
-) -> Trial:
+def _compared(condition: str, clean: np.ndarray, degraded: np.ndarray, restored: np.ndarray, seconds: float) -> Trial:
     restored = restored.clip(0, PEAK)
     scores = {"psnr": psnr(clean, restored), "ssim": ssim(clean, restored), "seconds": seconds}
     pictures = {"clean": clean, "degraded": degraded, "restored": restored}
@@ -112,9 +110,7 @@ def run(job: Job) -> Record:
             # Seeded by content: every method and variant sees the same noise, whatever else is in the set.
             for trial in _trials(job, restorer, plane, [int(file.digest[:15], 16), number], masks):
                 draws[trial.condition].append(trial.scores)
-                examples.setdefault(
-                    trial.condition, {k: _middle(v).copy() for k, v in trial.pictures.items()}
-                )
+                examples.setdefault(trial.condition, {k: _middle(v).copy() for k, v in trial.pictures.items()})
             for condition, scores in draws.items():
                 means = {measure: float(np.mean([each[measure] for each in scores])) for measure in scores[0]}
                 rows.append({"image": name, "condition": condition, "scores": means})

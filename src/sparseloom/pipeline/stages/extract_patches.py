@@ -43,12 +43,8 @@ def run(job: Job) -> Record:
     population = int(store.placements(size).sum())
     shard_size, length = min(job.settings["n_patches"], population) // count, size * size * store.channels
     if not shard_size:
-        raise InputError(
-            f"dictionary.n_shards ({count}) exceeds the {population} patches left after validation"
-        )
-    places = _distinct(population, count * shard_size, np.random.default_rng(job.settings["seed"])).reshape(
-        count, -1
-    )
+        raise InputError(f"dictionary.n_shards ({count}) exceeds the {population} patches left after validation")
+    places = _distinct(population, count * shard_size, np.random.default_rng(job.settings["seed"])).reshape(count, -1)
     step, progress = max(GROUP_BYTES // (4 * length * shard_size), 1), Progress(job.rule, count)
     for first in range(0, count, step):
         patches = _gather(store, size, places[first : first + step].ravel())

@@ -17,9 +17,7 @@ def run_part(job: Job, part: str) -> Record:
     start, schedule = shards.start(n_atoms), shards.schedule(job.settings["sparsity"], job.settings["passes"])
     remaining = [number for number in shard_range(part) if not local_path(job.folder, number).exists()]
     example, progress = shards.load([0]), Progress(f"{job.rule} {part}", len(remaining))
-    learn_locally(
-        example[:, :64], start, Schedule(schedule.sparsity, 1)
-    )  # loads the kernels before the clock starts
+    learn_locally(example[:, :64], start, Schedule(schedule.sparsity, 1))  # loads the kernels before the clock starts
     step = shards_at_once(example[0], n_atoms)
     for first in range(0, len(remaining), step):
         numbers, started = remaining[first : first + step], time.perf_counter()

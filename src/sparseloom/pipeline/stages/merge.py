@@ -30,14 +30,9 @@ def _schedule(job: Job, shards: Shards) -> Schedule:
 
 
 def _merged(job: Job, shards: Shards) -> Descent:
-    scaled = [
-        read_model(local_path(job.input("shards"), number))[0]["scaled_atoms"]
-        for number in range(shards.count)
-    ]
+    scaled = [read_model(local_path(job.input("shards"), number))[0]["scaled_atoms"] for number in range(shards.count)]
     atoms, start = to_device(np.stack(scaled), shards.device), shards.start(job.settings["n_atoms"])
-    merge(
-        atoms[:1], start, Schedule(job.settings["merge_sparsity"], 1)
-    )  # loads the kernels before the clock starts
+    merge(atoms[:1], start, Schedule(job.settings["merge_sparsity"], 1))  # loads the kernels before the clock starts
     started = time.perf_counter()
     state = merge(atoms, start, Schedule(job.settings["merge_sparsity"], job.settings["merge_passes"]))
     return Descent(state, [], time.perf_counter() - started)
@@ -69,9 +64,7 @@ def run_part(job: Job, part: str) -> Record:
         started = time.perf_counter()
         moments = measure(shards.stream(shard_range(part)), atoms, schedule.sparsity, schedule.bound)
         arrays = {name: to_host(array) for name, array in moments._asdict().items()}
-        write_model(
-            job.folder / f"{part}.safetensors", arrays, kind="moments", seconds=time.perf_counter() - started
-        )
+        write_model(job.folder / f"{part}.safetensors", arrays, kind="moments", seconds=time.perf_counter() - started)
     return {"device": shards.device}
 
 

@@ -27,9 +27,7 @@ def planted_problem(random: np.random.Generator, n_signals: int = N_SIGNALS) -> 
     atoms = random.standard_normal((N_ATOMS, LENGTH))
     atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
     support = random.random((n_signals, N_ATOMS)).argsort(axis=1)[:, :SPARSITY]
-    return atoms, np.einsum("ns,nsm->nm", random.standard_normal(support.shape), atoms[support]).astype(
-        np.float32
-    )
+    return atoms, np.einsum("ns,nsm->nm", random.standard_normal(support.shape), atoms[support]).astype(np.float32)
 
 
 def recovery_percent(planted: np.ndarray, learned: np.ndarray) -> float:
@@ -53,9 +51,7 @@ def run(job: Job) -> Record:
             atoms = learner.fit(signals).components_
             results[f"seconds/{method}"].append(time.perf_counter() - started)
             residual = signals - sparse_encode(signals, atoms, sparsity=SPARSITY) @ atoms
-            results[f"error_db/{method}"].append(
-                20 * np.log10(np.linalg.norm(residual) / np.linalg.norm(signals))
-            )
+            results[f"error_db/{method}"].append(20 * np.log10(np.linalg.norm(residual) / np.linalg.norm(signals)))
             results[f"percent/{method}"].append(recovery_percent(planted, atoms))
         progress.update(trial + 1)
     return {

@@ -49,9 +49,7 @@ def _ranking(test: Test, entries: dict[tuple[str, str], list[dict[str, float]]])
     rows.sort(key=lambda row: row["cells"][quality][0], reverse=quality == "psnr")
     points: dict[str, Any] = defaultdict(list)
     for rank, row in enumerate(rows, 1):
-        points[row["method"]].append(
-            (rank, *(row["cells"][key][0] for key in ("learning", "seconds", quality)))
-        )
+        points[row["method"]].append((rank, *(row["cells"][key][0] for key in ("learning", "seconds", quality))))
     return {"test": test, "rows": rows, "plot": _embedded(draw_tradeoff(COLUMNS[quality], points))}
 
 
@@ -65,17 +63,13 @@ def run(job: Job) -> Record:
         for stages in seeds:
             for test, methods in mean_scores(stages).items():
                 for method, scores in methods.items():
-                    tests[test][group, method].append(
-                        scores | {"learning": _learning_seconds(stages, test, method)}
-                    )
+                    tests[test][group, method].append(scores | {"learning": _learning_seconds(stages, test, method)})
     rankings = [_ranking(test, entries) for test, entries in tests.items()]
     best = list(dict.fromkeys([*(row["group"] for ranking in rankings for row in ranking["rows"]), *groups]))
     galleries = {}
     for group in best[:MOST_ILLUSTRATED]:
         folder = Path(groups[group][0]["figures"])
-        galleries[group] = {
-            name: _embedded((folder / name).read_bytes()) for name in read_record(folder)["figures"]
-        }
+        galleries[group] = {name: _embedded((folder / name).read_bytes()) for name in read_record(folder)["figures"]}
     recoveries = {
         group: read_record(Path(seeds[0]["recovery"]))["metrics"]
         for group, seeds in groups.items()
@@ -85,7 +79,5 @@ def run(job: Job) -> Record:
         rankings=rankings, galleries=galleries, recoveries=recoveries, columns=COLUMNS, groups=groups
     )
     write_bytes(job.folder / "report.html", page.encode(errors="backslashreplace"))
-    write_bytes(
-        job.folder / "scores.csv", scores_csv([(v["swept"], v["stages"]) for v in job.settings["variants"]])
-    )
+    write_bytes(job.folder / "scores.csv", scores_csv([(v["swept"], v["stages"]) for v in job.settings["variants"]]))
     return {}

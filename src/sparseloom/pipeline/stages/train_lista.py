@@ -18,11 +18,7 @@ VALIDATION_CROPS, VALIDATION_SIZE, VALIDATION_SEED = 16, 128, 2**40
 
 
 def _denoiser(job: Job, store: Store) -> ConvLista:
-    sigmas = (
-        [entry.sigma for entry in store.entries]
-        if store.noisy
-        else [s / 255 for s in job.settings["sigma_range"]]
-    )
+    sigmas = [entry.sigma for entry in store.entries] if store.noisy else [s / 255 for s in job.settings["sigma_range"]]
     if "pretrained" in job.files:
         network = ConvLista.from_saved(*read_model(job.files["pretrained"][0].checked()))
         network.sigma_range = min(sigmas), max(sigmas)

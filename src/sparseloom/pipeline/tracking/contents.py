@@ -46,14 +46,8 @@ def points(variant: Variant) -> Iterator[Point]:
 
 
 def tags(variant: Variant) -> dict[str, str]:
-    records = {
-        role: record for role, folder in variant.stages.items() if (record := read_record(Path(folder)))
-    }
-    found = {
-        f"device/{role[6:]}": record["device"]
-        for role, record in records.items()
-        if role.startswith("model/")
-    }
+    records = {role: record for role, folder in variant.stages.items() if (record := read_record(Path(folder)))}
+    found = {f"device/{role[6:]}": record["device"] for role, record in records.items() if role.startswith("model/")}
     for name in ("hardware", "code_version", "protocol"):
         found[name] = "; ".join(sorted({record[name] for record in records.values() if name in record}))
     found |= {f"version/{name}": v for record in records.values() for name, v in record["libraries"].items()}
@@ -63,14 +57,10 @@ def tags(variant: Variant) -> dict[str, str]:
 def artifacts(variant: Variant) -> Iterator[tuple[str, bytes]]:
     """Of a complete variant."""
     figures = Path(variant.stages["figures"])
-    yield from (
-        (f"figures/{name}", (figures / name).read_bytes()) for name in read_record(figures)["figures"]
-    )
+    yield from ((f"figures/{name}", (figures / name).read_bytes()) for name in read_record(figures)["figures"])
     for role, folder in variant.stages.items():
         if role.startswith("model/"):
             yield f"models/{role[6:]}.safetensors", Path(folder, MODEL).read_bytes()
     yield "scores.csv", scores_csv([(variant.swept, variant.stages)])
-    records = {
-        role: {"folder": folder, **read_record(Path(folder))} for role, folder in variant.stages.items()
-    }
+    records = {role: {"folder": folder, **read_record(Path(folder))} for role, folder in variant.stages.items()}
     yield "records.json", json.dumps(records, indent=1).encode()

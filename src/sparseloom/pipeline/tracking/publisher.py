@@ -73,9 +73,7 @@ class Publisher:
         query = f"tags.`{KEY_TAG}` = '{variant.key}'"
         found = self._client.search_runs([self.experiment_id], query, self._entities.ViewType.ALL, 1)
         if not found:
-            return self._client.create_run(
-                self.experiment_id, tags={KEY_TAG: variant.key}, run_name=variant.name
-            )
+            return self._client.create_run(self.experiment_id, tags={KEY_TAG: variant.key}, run_name=variant.name)
         if found[0].info.lifecycle_stage == "deleted":
             if not revive:
                 return None
@@ -113,11 +111,7 @@ class Publisher:
             if run is None or COMPLETE_TAG in run.data.tags:
                 return
             run_id, complete = run.info.run_id, contents.is_complete(variant)
-            params = [
-                self._entities.Param(*pair)
-                for pair in variant.params.items()
-                if pair[0] not in run.data.params
-            ]
+            params = [self._entities.Param(*pair) for pair in variant.params.items() if pair[0] not in run.data.params]
             tags = [self._entities.RunTag(*pair) for pair in contents.tags(variant).items()]
             self._client.log_batch(run_id, params=params, tags=tags)
             self._log_metrics(run, variant)

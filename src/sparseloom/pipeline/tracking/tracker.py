@@ -43,9 +43,7 @@ class Tracker:
     def _state(self) -> str:
         database = Path(unquote(self.destination.uri.partition("sqlite:///")[2]))
         changed = database.stat().st_mtime_ns if database.is_file() else None
-        return digest(
-            [self.destination.shown, self.destination.experiment, changed, [v.key for v in self._variants]]
-        )
+        return digest([self.destination.shown, self.destination.experiment, changed, [v.key for v in self._variants]])
 
     def _outcome(self) -> str:
         self._follower.stdin.close()
@@ -54,10 +52,7 @@ class Tracker:
         while select.select([self._follower.stdout], [], [], patience)[0]:
             if not (more := os.read(self._follower.stdout.fileno(), 4096)):
                 self._follower.wait()
-                return (
-                    said.decode(errors="replace").strip().rpartition("\n")[2].lstrip(".")
-                    or "the publisher stopped"
-                )
+                return said.decode(errors="replace").strip().rpartition("\n")[2].lstrip(".") or "the publisher stopped"
             said += more
         self._follower.kill()
         self._follower.wait()

@@ -38,9 +38,7 @@ def serve(destination: Destination, port: int, browser: bool) -> int:
     # One worker and no job runner: MLflow's default is 16 processes and 3.4 GB.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": destination.uri}
     options = ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level warning"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "server", *options], env=os.environ | environment
-    ) as server:
+    with subprocess.Popen([sys.executable, "-m", "mlflow", "server", *options], env=os.environ | environment) as server:
         while server.poll() is None and not _listening(port):
             time.sleep(0.2)
         if server.poll() is None:

@@ -1,0 +1,31 @@
+import argparse
+import os
+import platform
+import sys
+from importlib import import_module
+from pathlib import Path
+
+# SPAMS's bundled OpenBLAS picks a slow kernel on processors newer than itself. It reads this when it loads,
+# so NumPy's and SciPy's own, which choose well, are loaded first.
+import scipy.linalg  # noqa: F401
+
+if platform.machine() == "x86_64":
+    os.environ["OPENBLAS_CORETYPE"] = "Haswell"
+    import_module("spams")
+    del os.environ["OPENBLAS_CORETYPE"]
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from sparseloom.backend import choose_device
+from sparseloom.threads import thread_count
+
+NAMES = ["coding", "learning", "patches", "network", "quality", "interfaces", "memory", "workflow", "papers"]
+
+parser = argparse.ArgumentParser(description="Print sparseloom's figures beside each peer's.")
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)} (default: all)")
+chosen = parser.parse_args().names or NAMES
+if unknown := set(chosen) - set(NAMES):
+    parser.error(f"no such benchmark: {', '.join(unknown)}")
+print(f"{thread_count()} threads for every program; device {choose_device('auto')}")
+for name in chosen:
+    print(f"\n## {name}", flush=True)
+    import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from sparseloom import sparse_encode
+from sparseloom.backend import choose_device
+from sparseloom.images import read_planes
+from sparseloom.patches import patches_at, remove_means
+from sparseloom.pipeline.datasets import fetch
+
+OUTPUT = Path("results/benchmarks")
+HAS_GPU = choose_device("auto") == "cuda"
+SPARSELOOM = [sys.executable, "-m", "sparseloom"]
+
+
+def _settle():
+    if HAS_GPU:
+        sys.modules["cupy"].cuda.runtime.deviceSynchronize()
+
+
+def timed(function, repeats=3, warm=True):
+    """The result, and the best time."""
+    if warm:
+        function()
+    times = []
+    for _ in range(repeats):
+        time.sleep(0.2)  # lets the last program's idle threads stop spinning
+        _settle()
+        started = time.perf_counter()
+        result = function()
+        _settle()
+        times.append(time.perf_counter() - started)
+    return result, min(times)
+
+
+def timed_command(*command, cwd=None):
+    """Seconds, and the peak memory in MB of its largest process."""
+    # A child starts with its parent's peak, so a small process in between does the measuring.
+    meter = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=2); "
+    meter += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    started = time.perf_counter()
+    result = subprocess.run(
+        [sys.executable, "-S", "-c", meter, *map(os.fspath, command)], cwd=cwd, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return time.perf_counter() - started, int(result.stdout) / 1024
+
+
+def compare(work, ours, peer_name, peer, note=""):
+    print(f"{work:<44} ours {ours:9.4f} s   {peer_name} {peer:9.4f} s   {peer / ours:6.1f}×   {note}", flush=True)
+
+
+@cache
+def pictures(name):
+    return {file: next(read_planes(path)).astype(np.float32) for file, path in fetch(name).items()}
+
+
+@cache
+def patch_problem():
+    """100,000 mean-free 8 × 8 patches of Train400, and 20,000 others held out."""
+    random = np.random.default_rng(0)
+    drawn = [
+        patches_at(picture, 8, random.choice(173**2, 300, replace=False)) for picture in pictures("train400").values()
+    ]
+    patches = random.permutation(np.concatenate(drawn)) / 255
+    remove_means(patches, 1)
+    return patches[:100_000], patches[100_000:]
+
+
+def held_out_error(atoms):
+    held_out = patch_problem()[1]
+    residual = held_out - sparse_encode(held_out, atoms, sparsity=10) @ atoms
+    return 20 * np.log10(np.linalg.norm(residual) / np.linalg.norm(held_out))
+
+
+def with_noise(picture, sigma, seed=0):
+    return picture + np.float32(sigma) * np.random.default_rng(seed).standard_normal(picture.shape, np.float32)

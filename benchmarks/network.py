@@ -1,0 +1,75 @@
+"""Inference and a training step, beside the same network in plain convolutions, and BM3D."""
+
+from contextlib import nullcontext
+from unittest.mock import patch
+
+import bm3d
+import torch
+from support.plain_lista import plain_unroll
+
+from benchmarks.common import HAS_GPU, compare, pictures, timed, with_noise
+from sparseloom import denoise, load
+from sparseloom.lista.batches import Batch
+from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.optimiser import Optimiser
+from sparseloom.lista.start import filter_bank, start_as_ista
+from sparseloom.lista.training import single_threaded_torch, training_step
+from sparseloom.metrics import psnr
+from sparseloom.threads import thread_count
+
+
+def plainly():
+    return patch("sparseloom.lista.network.choose_executor", lambda image: plain_unroll)
+
+
+def untrained(*sizes, **options):
+    network = ConvLista(Architecture(*sizes, **options), (0.1, 0.1))
+    start_as_ista(network, filter_bank(network.architecture, None, 0))
+    return network
+
+
+@torch.no_grad()
+def inference(name, network, given, device):
+    image, repeats = torch.tensor(given / 255, device=device).permute(2, 0, 1)[None], 3 if device == "cpu" else 20
+    restored, ours = timed(lambda: network(image, 25 / 255), repeats)
+    with plainly():
+        expected, plain = timed(lambda: network(image, 25 / 255), repeats // 2)
+    assert (restored - expected).square().mean().sqrt() < 1e-3
+    compare(f"inference, 512², {name}, {device}", ours, "plain", plain)
+
+
+def training(name, network, count, side, device):
+    crops = [torch.tensor(picture[:side, :side] / 255) for picture in list(pictures("train400").values())[:count]]
+    target = torch.stack(crops).permute(0, 3, 1, 2).contiguous().to(device)
+    batch = Batch(
+        target + 0.1 * torch.randn_like(target), target, target.new_full((count,), 0.1), None, target.new_zeros(())
+    )
+    optimiser, losses = Optimiser(network.requires_grad_(), "muon"), target.new_zeros(2)  # its rate is 0
+    with single_threaded_torch() if device == "cpu" else nullcontext():
+        step = training_step(network, optimiser, "mse", batch, losses[0])
+        ours = timed(lambda: step(batch))[1]
+    with plainly(), patch("sparseloom.lista.training._in_cuda_graph", lambda step, *rest: step):
+        step = training_step(network, optimiser, "mse", batch, losses[1])
+        plain = timed(lambda: step(batch))[1]
+    assert abs(losses[0] / losses[1] - 1) < 0.01
+    compare(f"training step, {count} × {side}², {name}, {device}", ours, "plain", plain)
+
+
+def main():
+    clean = pictures("set12")["10.png"]
+    given = with_noise(clean, 25)
+    for device in ["cpu", *["cuda"] * HAS_GPU]:
+        networks = {
+            "30 × 256": (load("grey"), 10, 128),
+            "10 × 64": (untrained(10, 64, 8, 2), 4, 64),
+            "the paper's": (untrained(3, 64, 7, 1, tied=True, thresholds="constant"), 4, 64),
+        }
+        for name, (network, count, side) in networks.items():
+            inference(name, network.to(device), given, device)
+            training(name, network, count, side, device)
+    profile = bm3d.BM3DProfile()
+    profile.num_threads = thread_count()
+    restored, ours = timed(lambda: denoise(given, 25, device="cpu"))
+    theirs, peer = timed(lambda: bm3d.bm3d(given[..., 0], 25, profile), 1)
+    scores = psnr(clean, restored.clip(0, 255)), psnr(clean[..., 0], theirs.clip(0, 255))
+    compare("denoise, Boats, 512², σ=25", ours, "bm3d", peer, "{:.2f} dB, {:.2f} dB".format(*scores))

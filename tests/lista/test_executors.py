@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+from importlib import import_module
+
+import pytest
+import torch
+from support.plain_lista import plain_unroll
+
+# batch, channels, height, width, steps, filters, size, stride, masked
+PROBLEMS = [
+    (2, 1, 20, 26, 3, 20, 8, 2, False),
+    (1, 1, 9, 11, 3, 64, 7, 1, True),
+    (2, 3, 12, 10, 2, 70, 8, 2, True),
+    (1, 2, 18, 9, 3, 16, 8, 3, False),
+    (1, 1, 8, 12, 2, 16, 4, 4, True),
+    (1, 1, 2, 2, 1, 8, 8, 2, False),
+]
+# Tall and wide enough that the CPU's bands, ring of codes and blocks all wrap round.
+LARGE_PROBLEMS = [(1, 1, 180, 104, 4, 64, 8, 2, True), (3, 3, 30, 1100, 3, 8, 5, 1, False)]
+EXECUTORS = [
+    ("cpu", "cpu"),
+    ("portable", "cpu"),
+    pytest.param("triton", "cpu", id="triton-interpreted"),
+    pytest.param("triton", "cuda", marks=pytest.mark.gpu),
+    pytest.param("portable", "cuda", marks=pytest.mark.gpu),
+]
+
+
+def problem(batch, channels, height, width, steps, filters, size, stride, masked):
+    random = torch.Generator().manual_seed(0)
+    image, out_grad = torch.randn(2, batch, channels, height, width, generator=random)
+    mask = (torch.rand(batch, 1, height, width, generator=random) > 0.4).float() if masked else None
+    banks = torch.randn(2, steps, filters, channels, size, size, generator=random) * stride / size / filters**0.5
+    thresholds = torch.rand(steps, batch, filters, generator=random) * stride / filters**0.5
+    return [image, mask, *banks, thresholds], stride, out_grad
+
+
+def outputs(unroll, tensors, stride, out_grad, **placement):
+    tensors = [None if tensor is None else tensor.to(**placement).clone() for tensor in tensors]
+    with torch.no_grad():
+        inferred = unroll(*tensors, stride)
+    leaves = [tensors[index].requires_grad_() for index in (0, 2, 3, 4)]
+    trained = unroll(*tensors, stride)
+    results = [inferred, trained.detach(), *torch.autograd.grad(trained, leaves, out_grad.to(trained))]
+    return [result.cpu().double() for result in results]
+
+
+def check(name, device, sizes):
+    unroll = import_module(f"sparseloom.lista.execute_{name}").unroll
+    ours = outputs(unroll, *problem(*sizes), device=device)
+    expected = outputs(plain_unroll, *problem(*sizes), dtype=torch.float64)
+    # In half precision, a few codes at their threshold fall on its other side, which the gradients feel.
+    tolerances = [3e-3] * 2 + [6e-2] * 4 if name == "triton" else [1e-5] * 2 + [2e-3] * 4
+    for value, reference, tolerance in zip(ours, expected, tolerances, strict=True):
+        assert value.shape == reference.shape and reference.norm() > 0
+        assert (value - reference).norm() <= tolerance * reference.norm()
+
+
+@pytest.mark.parametrize("sizes", PROBLEMS, ids=str)
+@pytest.mark.parametrize(("name", "device"), EXECUTORS)
+def test_output_and_gradients_match_plain_convolutions(name, device, sizes):
+    if name == "triton":
+        pytest.importorskip("triton")
+        if device == "cpu" and not os.environ.get("TRITON_INTERPRET"):
+            pytest.skip("the kernels run on the GPU here")
+    check(name, device, sizes)
+
+
+@pytest.mark.parametrize("threads", ["1", "5"])
+@pytest.mark.parametrize("sizes", LARGE_PROBLEMS, ids=str)
+def test_bands_match_plain_convolutions(monkeypatch, sizes, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    check("cpu", "cpu", sizes)
+
+
+COMPILE = """
+import triton
+from triton.backends.compiler import GPUTarget
+from sparseloom.lista.kernels_triton import overlap_add, step
+
+def build(kernel, floats, **constants):
+    kinds = {n: "constexpr" if n in constants else "i32" if n in "HW" else "*fp32" if n in floats else "*fp16"
+             for n in kernel.arg_names}
+    assert triton.compile(triton.compiler.ASTSource(kernel, kinds, constants), GPUTarget("cuda", 90, 32)).asm["cubin"]
+
+for C, backward in ((1, False), (3, True)):
+    sizes = dict(C=C, F=8, S=2, T=64 * C)
+    build(step, ("image", "thresholds"), M=256, FIRST=False, BACKWARD=backward, KEEP=backward, ROWS=64, **sizes)
+build(overlap_add, ("image", "mask", "out"), SIGN=-1, ADD_IMAGE=True, MASKED=True, PIXELS=256, **sizes)
+"""
+
+
+def test_the_triton_kernels_compile_for_an_h100(tmp_path):
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    result = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr

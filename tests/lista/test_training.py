@@ -1,0 +1,107 @@
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from support.samples import camera, cat, noisy
+
+from sparseloom.errors import InputError
+from sparseloom.lista.batches import Batches, Degradation
+from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.start import filter_bank, start_as_ista
+from sparseloom.lista.training import Recipe, train
+from sparseloom.store import Store, write_store
+
+NOISE = Degradation((0.1, 0.1))
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.fixture
+def store(tmp_path):
+    pictures = [(cat(128)[..., 1:2], False), (cat(20)[..., :1], False), (camera(64)[..., None], True)]
+    write_store(tmp_path, ((picture / 255, 0.0, held_out) for picture, held_out in pictures))
+    return tmp_path
+
+
+def fit(store, name, steps=40, every=10, rate=3e-3, device="cpu", degradation=NOISE, watch=None, **recipe):
+    network = ConvLista(Architecture(3, 32, 8, 2), NOISE.sigma_range)
+    start_as_ista(network, filter_bank(network.architecture, None, 0))
+    batches = [Batches(Store(store, held_out), degradation, 4, 32, 0, device) for held_out in (False, True)]
+    recipe = Recipe(steps, rate, **{"optimiser": "muon", "loss": "mse"} | recipe, validate_every=every)
+    course = train(network.to(device), *batches, recipe, store / name, lambda c: watch and watch(network, c))
+    return network, course
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"optimiser": "adam", "loss": "ms_ssim_l1"}, {"degradation": Degradation((0.1, 0.1), (0.3, 0.6))}]
+)
+def test_training_improves_validation(store, device, options):
+    history = fit(store, "a", 100, 5, device=device, **options)[1].history
+    assert history[-1]["validation_psnr"] > history[0]["validation_psnr"] + 1
+
+
+def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(store, monkeypatch):
+    def kill(network, course):
+        raise Killed
+
+    with pytest.raises(Killed):
+        fit(store, "broken", 10, 5, watch=kill)
+    seen = []
+    resumed, course = fit(store, "broken", 10, 5, watch=lambda network, course: seen.append(course.step))
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert seen == [5, 10] == [point["step"] for point in course.history]
+    assert all(map(torch.equal, resumed.parameters(), fit(store, "whole", 10, 5)[0].parameters()))
+
+
+def test_divergence_is_rolled_back(store, monkeypatch):
+    draw = Batches.draw
+
+    def poisoned(self, number):
+        batch = draw(self, number)
+        return batch._replace(target=batch.target * math.nan) if number == 15 else batch
+
+    monkeypatch.setattr(Batches, "draw", poisoned)
+    network, course = fit(store, "a")
+    assert course.rollbacks == 1 and [point["step"] for point in course.history] == [10, 30, 40]
+    assert all(weight.isfinite().all() for weight in network.parameters())
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("steps", [4, 40])
+def test_lasting_divergence_fails_clearly(store, steps):
+    with pytest.raises(InputError, match=r"diverged.*lower learning_rate"):
+        fit(store, "a", steps, 2, rate=1e4)
+
+
+def test_the_best_weights_are_kept(store):
+    snapshots = {}
+
+    def spoil(network, course):
+        snapshots[course.step] = network.synthesis.detach().clone()
+        if course.step == 90:
+            network.synthesis.data[-1] *= 0.9
+
+    network, course = fit(store, "a", 92, 30, watch=spoil)
+    assert course.best_step < 92 and torch.equal(network.synthesis, snapshots[course.best_step])
+
+
+def test_recorrupted_pairs_have_independent_noise(tmp_path):
+    write_store(tmp_path, [(noisy(np.zeros((400, 400, 1)), 0.1), 0.1, False)])
+    batch = Batches(Store(tmp_path), NOISE, 1, 400, 0, "cpu").draw(0)
+    assert abs(np.corrcoef(batch.degraded.flatten(), batch.target.flatten())[0, 1]) < 0.01
+    assert batch.degraded.std() == pytest.approx(batch.sigma.item(), rel=0.01)
+
+
+def test_memory_does_not_follow_the_image_count(tmp_path):
+    peaks = []
+    for count in (100, 1000):
+        tracemalloc.start()
+        write_store(tmp_path, ((np.full((128, 128, 1), n, np.float32), 0.0, False) for n in range(count)))
+        Batches(Store(tmp_path), NOISE, 8, 64, 0, "cpu").draw(0)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < 900 * 1000  # a picture is 65,536 bytes

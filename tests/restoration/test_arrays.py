@@ -1,0 +1,231 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from support.samples import camera, cat, noisy
+
+from sparseloom import Dictionary, denoise, inpaint, load
+from sparseloom.dictionary.dct import dct_atoms
+from sparseloom.dictionary.engine import DictionaryEngine
+from sparseloom.errors import InputError
+from sparseloom.lista.engine import NetworkEngine
+from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.start import filter_bank, start_as_ista
+from sparseloom.metrics import psnr, ssim
+from sparseloom.modelfile import model_path
+from sparseloom.noise import estimate_noise, sample_patches
+
+DCT = Dictionary(dct_atoms(256, 8))
+MODELS = pytest.mark.parametrize("model", [None, DCT], ids=["network", "dictionary"])
+PICTURES = pytest.mark.parametrize("clean", [camera(), cat()], ids=["grey", "colour"])
+
+
+def small_network(task="denoise"):
+    network = ConvLista(Architecture(3, 32, 8, 2), (0.05, 0.2), task)
+    start_as_ista(network, filter_bank(network.architecture, None, 0))
+    return network
+
+
+def test_metrics_agree_with_scikit_image():
+    clean, given = cat(), noisy(cat())
+    options = {"gaussian_weights": True, "use_sample_covariance": False, "channel_axis": 2, "data_range": 255}
+    assert ssim(clean, given) == pytest.approx(structural_similarity(clean / 1.0, given.astype(float), **options))
+    assert psnr(clean, given) == pytest.approx(
+        peak_signal_noise_ratio(clean / 1.0, given.astype(float), data_range=255)
+    )
+
+
+@MODELS
+@PICTURES
+@pytest.mark.parametrize("sigma", [25, None])
+def test_denoising_gains_several_decibels(clean, model, sigma, device):
+    given = noisy(clean)
+    restored = denoise(given, sigma, model=model, device=device)
+    assert restored.dtype == given.dtype and (given == noisy(clean)).all()
+    assert psnr(clean, restored) > psnr(clean, given) + 7
+
+
+@MODELS
+@PICTURES
+def test_inpainting_fills_only_unknown_pixels(clean, model, random, device):
+    known = random.random(clean.shape[:2]) < 0.5
+    given = clean.astype(np.float32)
+    given[~known] = np.nan
+    restored = inpaint(given, known, model=model, device=device)
+    assert (restored[known] == clean[known]).all() and psnr(clean, restored) > 28
+
+
+@MODELS
+@pytest.mark.parametrize("width", [1, 3, 30])
+def test_scratches_and_wide_holes_follow_their_surroundings(model, width):
+    ramp, known = np.tile(np.linspace(0, 255, 128), (128, 1)), np.ones((128, 128), bool)
+    known[20:100, 10 : 10 + width] = False
+    assert np.abs(inpaint(ramp * known, known, model=model) - ramp)[~known].mean() < 6
+
+
+@MODELS
+@pytest.mark.parametrize(
+    ("gain", "offset", "dtype"),
+    [
+        (8, 1000, np.uint16),
+        (4, 33000, np.uint16),
+        (1e-6, -5e-5, np.float32),
+        (1, 1e12, np.float64),
+        (99, 2e9, np.int32),
+    ],
+)
+def test_gain_and_offset_do_not_matter(model, gain, offset, dtype, random):
+    given, known = np.rint(noisy(camera())).astype(np.float64), random.random((96, 96)) < 0.5
+    stored = (given * gain + offset).astype(dtype)
+    for restore in (lambda image: denoise(image, model=model), lambda image: inpaint(image, known, model=model)):
+        restored = restore(stored)
+        assert restored.dtype == dtype
+        assert psnr(restore(given), (restored.astype(np.float64) - offset) / gain) > 50
+
+
+@MODELS
+def test_hot_pixels_do_not_spoil_the_rest(model, random):
+    clean, hot = camera(160), random.random((160, 160)) < 5e-4
+    plain, spoiled = denoise(noisy(clean), model=model), denoise(np.where(hot, 6e4, noisy(clean)), model=model)
+    assert psnr(clean[~hot], spoiled[~hot]) > psnr(clean, plain) - 0.3
+
+
+@pytest.mark.parametrize("sigma", [10, 25, 50])
+def test_the_noise_level_is_estimated(sigma):
+    noise = estimate_noise(sample_patches(noisy(camera(256), sigma)[..., None])[0])
+    assert noise.gain == 0 and noise.sigma == pytest.approx(sigma, rel=0.04)
+
+
+def test_clipping_and_padding_do_not_lower_the_estimate():
+    given = np.pad(noisy(camera(256)).clip(0, 255).astype(np.uint8), 80)
+    noise = estimate_noise(sample_patches(given[..., None])[0])
+    assert noise.gain == 0 and noise.sigma == pytest.approx(25, rel=0.06)
+
+
+@pytest.mark.parametrize("photons", [8, 60])
+def test_poisson_noise_is_fitted_and_removed_without_bias(random, photons):
+    clean, gain = camera(256).astype(np.float64), 255 / photons
+    given = gain * random.poisson(clean / gain) + random.normal(0, 3, clean.shape) + 500
+    patches = sample_patches(given[..., None])[0]
+    restored, uniform = denoise(given) - 500, denoise(given, estimate_noise(patches, False).sigma) - 500
+    assert estimate_noise(patches).gain == pytest.approx(gain, rel=0.12)
+    assert psnr(clean, restored) > psnr(clean, uniform) + 0.5
+    assert abs((restored - clean).mean()) < 0.05 * gain  # the algebraic inverse is off by 0.25
+
+
+@PICTURES
+def test_a_clean_photograph_is_almost_unchanged(clean):
+    assert psnr(clean, denoise(clean)) > 43
+
+
+def test_drawings_constants_and_specks_are_unchanged():
+    drawing = (np.indices((64, 64)).sum(axis=0) // 9 % 2 * 255).astype(np.uint8)
+    for image in (drawing, np.full((20, 20), 7.5), np.array([[3]], np.uint8), drawing > 0):
+        assert (denoise(image) == image).all()
+    assert (denoise(drawing, 0) == drawing).all()
+
+
+def test_integers_saturate_and_do_not_wrap():
+    restored = denoise(noisy(np.full((40, 40), 270.0)).clip(0, 255).astype(np.uint8), 25)
+    assert restored.min() > 200
+
+
+def test_channels_without_noise_of_their_own():
+    grey = noisy(camera())
+    assert (denoise(np.dstack([grey] * 3))[..., 1] == denoise(grey)).all()
+    two = denoise(np.dstack([grey, noisy(camera()[::-1], 5, 1), 0 * grey]))
+    assert not two[..., 2].any() and psnr(camera(), two[..., 0]) > 27 and psnr(camera()[::-1], two[..., 1]) > 35
+
+
+def test_stacks_go_plane_by_plane_and_alpha_is_kept():
+    stack = np.stack([noisy(camera(32), seed=seed) for seed in range(4)])
+    expected = np.stack([denoise(plane, 25) for plane in stack])
+    assert (denoise(stack, 25) == expected).all()
+    assert (denoise(stack.T, 25, axes="XYC") == expected.T).all()
+    assert (denoise(stack.T, 25, axes="YXS")[..., 3] == stack.T[..., 3]).all()
+    with pytest.raises(InputError, match="ambiguous: set axes"):
+        denoise(stack.T, 25)
+
+
+@pytest.mark.parametrize("kind", ["network", "dictionary"])
+def test_tiled_equals_untiled(monkeypatch, random, kind, device):
+    given, known = noisy(cat(151))[:, :133], random.random((151, 133)) < 0.5
+    denoiser, filler = (DCT, DCT) if kind == "dictionary" else (small_network(), small_network("inpaint"))
+
+    def both():
+        return denoise(given, model=denoiser, device=device), inpaint(given, known, model=filler, device=device)
+
+    whole = both()
+    for engine in (NetworkEngine, DictionaryEngine):
+        monkeypatch.setattr(engine, "tile_pixels", lambda self: 90 * 90)
+    np.testing.assert_allclose(both(), whole, atol=1e-3 if device == "cpu" else 0.1)
+
+
+@pytest.mark.parametrize("model", [DCT, small_network()], ids=["dictionary", "network"])
+def test_a_saved_model_gives_the_same_output_in_a_new_process(model, tmp_path):
+    model.save(tmp_path / "model.safetensors")
+    np.save(tmp_path / "dark.npy", dark := noisy(camera()) / 5)
+    command = [
+        sys.executable,
+        "-m",
+        "sparseloom",
+        "denoise",
+        "dark.npy",
+        "-o",
+        "out.npy",
+        "--model",
+        "model.safetensors",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert (np.load(tmp_path / "out.npy") == denoise(dark, model=model)).all()
+
+
+def test_format_1_stays_readable(tmp_path):
+    description = {"format": 1, "kind": "dictionary", "channels": 1, "intensity": "any, mean removed"}
+    save_file({"atoms": np.eye(4, dtype=np.float32)}, tmp_path / "d", {"sparseloom": json.dumps(description)})
+    assert (load(tmp_path / "d").atoms == np.eye(4)).all()
+    assert load("grey").architecture == Architecture(30, 256, 8, 2)
+
+
+def test_unusable_model_files_are_named(tmp_path):
+    atoms = {"atoms": np.eye(4, dtype=np.float32)}
+    (tmp_path / "cut").write_bytes(model_path("grey").read_bytes()[:5000])
+    save_file(atoms, tmp_path / "foreign")
+    save_file(atoms, tmp_path / "newer", {"sparseloom": '{"format": 99}'})
+    save_file(atoms, tmp_path / "odd", {"sparseloom": '{"format": 1, "kind": "network"}'})
+    causes = {
+        "cut": "damaged",
+        "foreign": "not a sparseloom model",
+        "newer": "upgrade",
+        "odd": "damaged",
+        "no": "no such",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=f"{name}.*{cause}"):
+            load(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: denoise(np.full((9, 9), np.nan)), "NaN"),
+        (lambda: denoise(camera(), -1), "sigma"),
+        (lambda: denoise(np.zeros(9)), "two axes"),
+        (lambda: denoise(camera(), model="colour"), "3 channels"),
+        (lambda: denoise(camera(), model="inpaint"), "trained to inpaint"),
+        (lambda: denoise(camera(), device="gpu"), "device must be"),
+        (lambda: inpaint(camera(), np.ones((5, 5))), "does not fit"),
+        (lambda: inpaint(camera(), np.zeros((96, 96))), "no known pixel"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+def test_the_shipped_models_fit_in_ten_megabytes():
+    assert sum(model_path(name).stat().st_size for name in ("grey", "colour", "inpaint")) < 10e6

@@ -1,0 +1,1 @@
+"""Oracles, sample data and stand-ins that tests share."""
