@@ -101,7 +101,7 @@ def _restore(arguments: argparse.Namespace) -> int:
     else:
         base = source if source.is_dir() else source.parent
         function_for = restore_files.inpainter(
-            restorer, lambda path: mask / path.relative_to(base) if mask.is_dir() else mask
+            restorer, lambda path: mask / path.relative_to(base) if mask.is_dir() else mask, arguments.axes
         )
     failures = restore_files.restore_files(pairs, function_for, arguments.axes)
     for failure in failures:

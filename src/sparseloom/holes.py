@@ -4,17 +4,25 @@ import numpy as np
 from scipy import ndimage
 
 REACH = 2
+RELAXATIONS = 10
 
 
-def _smooth_fill(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Push-pull interpolation of (height, width) values that are zero where their weight is."""
-    if weights.all() or max(weights.shape) == 1:
-        return values / np.maximum(weights, 1e-30)
-    blurred = (ndimage.gaussian_filter(array, 1.0, truncate=2.0)[::2, ::2] for array in (values, weights))
-    coarse = _smooth_fill(*blurred)
-    fine = ndimage.uniform_filter(coarse.repeat(2, 0).repeat(2, 1)[: len(values), : values.shape[1]], 3)
-    trust = np.minimum(2 * weights, 1)
-    return trust * values / np.maximum(weights, 1e-30) + (1 - trust) * fine
+def _halved(values: np.ndarray) -> np.ndarray:
+    even = np.pad(values, [(0, side % 2) for side in values.shape])
+    return even[::2, ::2] + even[1::2, ::2] + even[::2, 1::2] + even[1::2, 1::2]
+
+
+def _smooth_fill(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Harmonic interpolation of (height, width) values, relaxed from coarse to fine."""
+    if known.all():
+        return values
+    counts = _halved(known.astype(np.float32))
+    coarse = _smooth_fill(_halved(values * known) / np.maximum(counts, 1), counts > 0)
+    filled = coarse.repeat(2, 0).repeat(2, 1)[: len(values), : values.shape[1]]
+    for _ in range(RELAXATIONS):
+        np.copyto(filled, values, where=known)
+        filled = ndimage.uniform_filter(filled, 3)
+    return np.where(known, values, filled)
 
 
 def fill_wide_holes(picture: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -22,5 +30,5 @@ def fill_wide_holes(picture: np.ndarray, known: np.ndarray) -> np.ndarray:
     deep = ~ndimage.maximum_filter(known, 2 * REACH + 1)
     if deep.any():
         for channel in np.moveaxis(picture, 2, 0):
-            channel[deep] = _smooth_fill(channel * known, known.astype(np.float32))[deep]
+            channel[deep] = _smooth_fill(channel, known)[deep]
     return known | deep

@@ -73,6 +73,11 @@ def read_planes(path: Path, axes: str | None = None) -> Iterator[np.ndarray]:
             yield from frame.planes()
 
 
+def count_planes(path: Path, axes: str | None) -> int:
+    with naming(path):
+        return sum(1 for frame in _format(path).read(path, axes) for _ in frame.planes())
+
+
 def read_mask(path: Path, axes: str | None = None) -> list[np.ndarray]:
     """(height, width) planes that are true where a pixel is known: where the file is bright, not dark."""
     greys = [plane.max(axis=2) for plane in read_planes(path, axes)]

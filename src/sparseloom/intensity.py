@@ -24,6 +24,15 @@ def block_levels(blocks: np.ndarray) -> Levels:
     return levels_of(np.partition(blocks.reshape(len(blocks), -1), blocks[0].size // 2)[:, blocks[0].size // 2])
 
 
+def _flatten_lone_outliers(picture: np.ndarray, outliers: np.ndarray) -> None:
+    """Give each the median of its 3 × 3 block: even clipped, a hot pixel would ring into its neighbours."""
+    if outliers.any():
+        rows, columns, channels = np.nonzero(outliers)
+        down, across = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
+        near = (rows + down).clip(0, len(picture) - 1), (columns + across).clip(0, picture.shape[1] - 1), channels
+        picture[outliers] = np.median(picture[near], axis=0)
+
+
 def to_unit_range(
     picture: np.ndarray, sigma: float, levels: list[Levels], sigma_range: tuple[float, float]
 ) -> tuple[np.ndarray, float]:
@@ -36,6 +45,7 @@ def to_unit_range(
     scale = max(in_range, span / LARGEST_SPAN) or sigma
     low, mean, high = np.array(levels, np.float32).T
     unit = np.clip(picture, np.minimum(low, mean - scale) - 5 * sigma, np.maximum(high, mean + scale) + 5 * sigma)
+    _flatten_lone_outliers(unit, unit != picture)
     unit -= mean
     unit /= scale
     return unit, scale

@@ -119,10 +119,13 @@ def estimate_noise(patches: np.ndarray, signal_dependent: bool = True) -> Noise:
     uniform = Noise(float(np.quantile(variance, 0.3, weights=count, method="inverted_cdf")) ** 0.5, level)
     if not signal_dependent or len(table) < 3 or variance.min() <= 0:
         return uniform
+    # In units of the uniform sigma, so that the fit is as well conditioned at any gain.
+    brightness, variance = brightness / uniform.sigma, variance / uniform.sigma**2
     weights = count**0.25 / variance
-    gain, base = np.polyfit(brightness, variance, 1, w=weights)
+    gain, base = np.linalg.lstsq(np.stack([brightness * weights, weights], axis=1), variance * weights)[0]
     fitted = gain * brightness + base
-    misfit, spread = (np.abs(guess / variance - 1).mean() for guess in (fitted, uniform.sigma**2))
+    misfit, spread = (np.abs(guess / variance - 1).mean() for guess in (fitted, 1))
     if base <= 0 or fitted[-1] < MIN_VARIANCE_RATIO * fitted[0] or gain <= 0 or misfit > spread / 2:
         return uniform
-    return Noise(float(base) ** 0.5, level, float(gain), float(variance.min()) / 4)
+    unit = uniform.sigma
+    return Noise(unit * float(base) ** 0.5, level, unit * float(gain), unit**2 * float(variance.min()) / 4)

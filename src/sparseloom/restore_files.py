@@ -10,7 +10,7 @@ import numpy as np
 
 from sparseloom.errors import InputError
 from sparseloom.image_formats.frame import Frame
-from sparseloom.images import KINDS, find_images, read_mask, rewrite_image
+from sparseloom.images import KINDS, count_planes, find_images, read_mask, rewrite_image
 from sparseloom.restore import Restorer
 
 Pair = tuple[Path, Path]
@@ -55,18 +55,14 @@ def denoiser(restorer: Restorer, sigma: float | None) -> Callable[[Path], PlaneF
     return lambda path: lambda plane, number: restorer.denoise(plane, sigma)
 
 
-def inpainter(restorer: Restorer, mask_of: Callable[[Path], Path]) -> Callable[[Path], PlaneFunction]:
+def inpainter(restorer: Restorer, mask_of: Callable[[Path], Path], axes: str | None) -> Callable[[Path], PlaneFunction]:
     """A mask file has one plane for all of an image's, or one for each."""
 
     def for_file(path: Path) -> PlaneFunction:
         masks = read_mask(mask_of(path))
-
-        def fill(plane: np.ndarray, number: int) -> np.ndarray:
-            if 1 < len(masks) <= number:
-                raise InputError(f"it has more planes than the {len(masks)} of its mask")
-            return restorer.inpaint(plane, masks[number % len(masks)])
-
-        return fill
+        if len(masks) > 1 and (planes := count_planes(path, axes)) != len(masks):
+            raise InputError(f"{path} has {planes} plane(s), but its mask has {len(masks)}")
+        return lambda plane, number: restorer.inpaint(plane, masks[number % len(masks)])
 
     return for_file
 

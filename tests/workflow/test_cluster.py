@@ -95,6 +95,6 @@ def test_each_gpu_job_gets_its_own_card_or_waits(two_cards):
 def test_snakemake_is_limited_to_the_cards_there_are(fresh, two_cards):
     fresh.environment = two_cards
     output = fresh.configure(device="auto").run("--until", "learn_shards")
-    assert re.search(r"Provided resources:.*gpu=2", output)
+    assert re.search(r"Provided resources:.*gpu\D+2", output)
     (spec,) = fresh.folder.glob("results/learn_shards/*/spec.json")
     assert '"gpu": 1' in Path(spec).read_text() and (spec.parent / "shards-0-4.json").exists()

@@ -96,3 +96,10 @@ def test_the_microscopy_preset_learns_from_one_noisy_stack_and_restores_it(tmp_p
         row = next(csv.DictReader(file))
     assert "PSNR" not in output and float(row["residual_std"]) == pytest.approx(80, rel=0.2)
     assert list(named.glob("figures/*-residual.png"))
+
+
+def test_restore_names_an_unreadable_file_and_does_the_rest(run_stages, fresh):
+    (fresh.folder / "test/bad.tif").write_text("no")
+    with pytest.raises(ValueError, match=r"(?s)bad\.tif.*other files are in"):
+        run_stages(data={"test": {}}, evaluate={"methods": []}, restore={"input": "test", "method": "dct"})
+    assert [path.name for path in fresh.folder.glob("results/restore/*/images/*")] == ["d.png"]

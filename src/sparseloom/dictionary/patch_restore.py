@@ -12,17 +12,13 @@ import numpy as np
 from sparseloom.backend import Array, array_module
 from sparseloom.coding.coder import Coder
 from sparseloom.coding.omp import coder_for, spread
+from sparseloom.dictionary.bound import noise_bound
 from sparseloom.patches import all_patches, coverage, remove_means, sum_patches
 from sparseloom.threads import serial_blas
 
 INPAINTING_SPARSITY = 8
 
 Window = tuple[slice, slice]
-
-
-def noise_bound(length: int, sigma: float) -> float:
-    """The paper's 8.5σ for 64 pixels: the noise's usual norm, plus 0.7 of that norm's spread."""
-    return (math.sqrt(length) + 0.5) * sigma
 
 
 def _box_sums(values: Array, size: int) -> Array:
@@ -82,7 +78,7 @@ def inpaint_patches(image: Array, mask: Array, atoms: Array, size: int, toleranc
 
     # The mean of the known pixels is not the patch's, so constant atoms may correct it.
     constants = xp.tile(xp.eye(channels, dtype=atoms.dtype), (1, size * size)) / size
-    bound = tolerance * math.sqrt(atoms.shape[1] * float(mask.mean()))
+    bound = tolerance * math.sqrt(atoms.shape[1] / 2)
     with serial_blas():
         coder = coder_for(xp.concatenate([constants, atoms])[None])
         return _average(coder, image, size, estimate)

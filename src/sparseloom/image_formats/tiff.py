@@ -1,6 +1,8 @@
 """TIFF, a page at a time. Descriptions are copied as they are, which keeps ImageJ and OME metadata whole."""
 
+import json
 import math
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -37,15 +39,20 @@ KEPT_TAGS = (
 KEPT_COMPRESSIONS = (COMPRESSION.NONE, COMPRESSION.LZW, COMPRESSION.PACKBITS, COMPRESSION.ZSTD)
 
 
+def _is_ramp(table: np.ndarray) -> bool:
+    straight = np.linspace(table[:, 0], table[:, -1], table.shape[1], axis=1)
+    return bool(np.abs(table - straight).max() <= table.max() / 100)
+
+
 class _Run:
     """Consecutive pages of one layout and description."""
 
     def __init__(self, file: TiffFile, page: Any, axes: str | None) -> None:
         self.file, self.first, self.pages, self._stated_axes = file, page, [page], axes
         check_size(page.imagedepth, page.imagelength, page.imagewidth, -(-page.samplesperpixel // 4))
-        # In scientific files a palette is only a display table over intensities.
+        # In scientific files a palette is only a display table over intensities, and so is any ramp.
         scientific = file.is_imagej or file.is_ome
-        self.indexed = page.photometric == PHOTOMETRIC.PALETTE and not scientific
+        self.indexed = page.photometric == PHOTOMETRIC.PALETTE and not scientific and not _is_ramp(page.colormap)
         self.widened = self.indexed or page.bitspersample == 1
         self.shape = (*page.shape, 3) if self.indexed else page.shape
         self.dtype = np.dtype(np.uint8) if self.widened else page.dtype
@@ -121,9 +128,11 @@ class _Run:
 
         page = self.first
         decoded_as_rgb = self.indexed or (page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7))
+        # Beside a user's description, tifffile keeps the array's shape and axes in a second one.
+        shaped = json.loads(page.description1) if page.description1.startswith('{"shape"') and not self.widened else None
         writer.write(
             changed_pages(),
-            shape=(self.count, *self.shape),
+            shape=shaped.pop("shape") if shaped else (self.count, *self.shape),
             dtype=self.dtype,
             photometric=PHOTOMETRIC.RGB if decoded_as_rgb else page.photometric,
             planarconfig=page.planarconfig if page.samplesperpixel > 1 else None,
@@ -137,8 +146,17 @@ class _Run:
             subfiletype=page.subfiletype,
             software=page.software.encode() or False,
             extratags=self._kept_tags(),
-            metadata=None,
+            metadata=shaped,
         )
+
+
+def _points_onward(file: TiffFile, page: Any) -> bool:
+    """tifffile only logs a broken chain of pages, and a shorter stack must not pass for the whole."""
+    handle, layout = file.filehandle, file.tiff
+    handle.seek(page.offset)
+    (tags,) = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    handle.seek(page.offset + layout.tagnosize + tags * layout.tagsize)
+    return any(handle.read(layout.offsetsize))
 
 
 def _runs(file: TiffFile, axes: str | None) -> list[_Run]:
@@ -151,9 +169,7 @@ def _runs(file: TiffFile, axes: str | None) -> list[_Run]:
     promised = (file.imagej_metadata or {}).get("images", 1)
     if file.is_shaped and runs:
         promised = math.prod(file.shaped_metadata[0]["shape"]) // runs[0].first.size
-    # tifffile only logs a broken chain of pages, and a shorter stack must not pass for the whole.
-    file.filehandle.seek(file.pages.next_page_offset or 0)
-    if sum(run.count for run in runs) < promised or any(file.filehandle.read(file.tiff.offsetsize)):
+    if not runs or sum(run.count for run in runs) < promised or _points_onward(file, runs[-1].pages[-1]):
         raise InputError("it is cut short: some of its pages are missing")
     return runs
 

@@ -16,8 +16,6 @@ from sparseloom.lista import execute_cpu, execute_portable
 from sparseloom.lista.geometry import Geometry
 from sparseloom.modelfile import write_model
 
-PAPER_STEP_SIZE = 0.1
-
 
 @dataclass(frozen=True)
 class Architecture:
@@ -26,8 +24,13 @@ class Architecture:
     filter_size: int
     stride: int
     channels: int = 1
-    tied: bool = False  # the paper's network: all steps share unit-norm filters, and the decoder has its own
+    tied: bool = False  # the paper's network: all steps share filters of one norm, and the decoder has its own
     thresholds: str = "affine"  # in sigma; or "proportional", or "constant"
+
+    @property
+    def tied_norm(self) -> float:
+        """Of every tied filter, so that analysis then synthesis has a gain near one, as ISTA needs."""
+        return self.stride / self.filters**0.5
 
 
 def choose_executor(image: Tensor) -> Callable[..., Tensor]:
@@ -73,8 +76,7 @@ class ConvLista(torch.nn.Module):
             return self.analysis, self.synthesis
         steps = self.architecture.steps
         analysis, synthesis = (
-            PAPER_STEP_SIZE**power * F.normalize(bank.flatten(2), dim=2).view_as(bank)
-            for bank, power in ((self.analysis, 1), (self.synthesis, 0))
+            self.architecture.tied_norm * F.normalize(bank.flatten(2), dim=2).view_as(bank) for bank in (self.analysis, self.synthesis)
         )
         shared = synthesis[:1].expand(steps - 1, -1, -1, -1, -1)
         return analysis.expand(steps, -1, -1, -1, -1), torch.cat([shared, synthesis[1:]])

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sparseloom.lista.network import PAPER_STEP_SIZE, Architecture, ConvLista
+from sparseloom.lista.network import Architecture, ConvLista
 
 THRESHOLD_IN_SIGMAS = 0.7
 
@@ -39,7 +39,7 @@ def _largest_eigenvalue(bank: Tensor, stride: int) -> Tensor:
 def start_as_ista(network: ConvLista, bank: Tensor) -> None:
     architecture, sigma = network.architecture, sum(network.sigma_range) / 2
     if architecture.tied:
-        scale = PAPER_STEP_SIZE
+        scale = architecture.tied_norm
     else:
         scale = float(_largest_eigenvalue(bank, architecture.stride) ** -0.5)
         bank = bank * scale

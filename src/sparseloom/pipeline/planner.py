@@ -208,9 +208,10 @@ class Planner:
 
     def _restore(self, source: str) -> None:
         chosen = self._settings.restore
-        files, planes = self._images("restore.input", source)
-        areas = [(count * height * width, height * width) for count, height, width in planes]
-        options = self._applying(chosen.method, sum(total for total, _ in areas), max(area for _, area in areas))
+        # Not opened here: one unreadable file must not keep the others from being restored.
+        files = self._inventory.files("restore.input", source)
+        sizes = [Path(file.path).stat().st_size for file in files]
+        options = self._applying(chosen.method, 4 * sum(sizes), min(4 * max(sizes), 2**26))
         settings = {"sigma": chosen.sigma, "axes": self._settings.data.axes}
         self._add(
             "restored",

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from sparseloom.progress import Progress
 from sparseloom.restore import Restorer
 
 EXAMPLE_SIDE = 512
+NOISY_PLANES = 4  # of each file: a residual check needs no more
 PROTOCOL = "Noise is not clipped; outputs are clipped to 0..255, not rounded. PSNR is the mean over images."
 
 
@@ -67,7 +69,7 @@ def _trials(
 ) -> Iterator[Trial]:
     settings = job.settings
     if settings["noisy"]:
-        yield _without_truth(restorer, plane)
+        yield _without_truth(restorer, _middle(plane))
         return
     clean = normalise_contrast(as_clean(plane)) if settings["contrast_normalised"] else as_clean(plane)
     for draw in range(settings["draws"]):
@@ -103,9 +105,10 @@ def run(job: Job) -> Record:
     rows: list[dict[str, Any]] = []
     examples: dict[str, dict[str, np.ndarray]] = {}
     progress = Progress(job.rule, len(job.files["images"]))
+    most_planes = NOISY_PLANES if job.settings["noisy"] else None
     _warm_up(restorer, job)
     for done, file in enumerate(job.files["images"], 1):
-        for number, (name, plane) in enumerate(planes_of(file, job.settings)):
+        for number, (name, plane) in enumerate(islice(planes_of(file, job.settings), most_planes)):
             draws = defaultdict(list)
             # Seeded by content: every method and variant sees the same noise, whatever else is in the set.
             for trial in _trials(job, restorer, plane, [int(file.digest[:15], 16), number], masks):

@@ -1,10 +1,12 @@
 """Draw distinct random patches, and deal them into shards of one size."""
 
+import io
+
 import numpy as np
 
-from sparseloom.dictionary.patch_restore import noise_bound
+from sparseloom.dictionary.bound import noise_bound
 from sparseloom.errors import InputError
-from sparseloom.files import replacing
+from sparseloom.files import write_bytes
 from sparseloom.patches import patches_at, remove_means
 from sparseloom.pipeline.job import Job
 from sparseloom.pipeline.records import Record
@@ -49,8 +51,8 @@ def run(job: Job) -> Record:
     for first in range(0, count, step):
         patches = _gather(store, size, places[first : first + step].ravel())
         for number, shard in enumerate(patches.reshape(-1, shard_size, length), first):
-            with replacing(shard_path(job.folder, number)) as partial:
-                np.save(partial, shard)
+            np.save(content := io.BytesIO(), shard)  # NumPy's own writing hides the cause of a failure
+            write_bytes(shard_path(job.folder, number), content.getvalue())
             progress.update(number + 1)
     facts = {"count": count, "size": shard_size, "patch_size": size, "channels": store.channels}
     facts["noise_bound"] = noise_bound(length, 1.0) if store.noisy else 0.0

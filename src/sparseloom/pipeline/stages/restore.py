@@ -19,5 +19,5 @@ def run(job: Job) -> Record:
             output.unlink(missing_ok=True)
             failures.append(str(error))
     if failures:
-        raise InputError("\n".join(failures))
+        raise InputError("\n".join([*failures, f"The other files are in {job.folder / 'images'}"]))
     return {"device": restorer.engine().device, "metrics": {"files": len(outputs)}}

@@ -3,7 +3,6 @@
 import os
 import re
 from typing import NamedTuple
-from urllib.parse import quote
 
 from sparseloom.pipeline.locations import STORE
 from sparseloom.pipeline.settings import Tracking
@@ -23,7 +22,7 @@ class Destination(NamedTuple):
 
     @classmethod
     def of(cls, tracking: Tracking) -> "Destination":
-        local = f"sqlite:///{quote(str(STORE.absolute()))}"
+        local = f"sqlite:///{STORE}"  # relative, as a database URL cannot hold every folder name
         return cls(tracking.uri or os.environ.get("MLFLOW_TRACKING_URI") or local, tracking.experiment)
 
     @property

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from sparseloom.files import read_json, write_json
 from sparseloom.pipeline.fingerprint import digest
@@ -41,7 +40,7 @@ class Tracker:
         )
 
     def _state(self) -> str:
-        database = Path(unquote(self.destination.uri.partition("sqlite:///")[2]))
+        database = Path(self.destination.uri.partition("sqlite:///")[2])
         changed = database.stat().st_mtime_ns if database.is_file() else None
         return digest([self.destination.shown, self.destination.experiment, changed, [v.key for v in self._variants]])
 
