@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 USUAL_SPAN = 0.87  # of the unit range, in the photographs that networks are trained on
-LARGEST_SPAN = 1.2  # beyond this, deep networks break down
+LARGEST_REACH = 0.95  # from the mean; not far beyond this, deep networks oscillate
 
 
 class Levels(NamedTuple):
@@ -40,11 +40,12 @@ def to_unit_range(
 
     Returns the new picture and the divisor. `levels` are each channel's.
     """
-    span = max(max(each.high - each.low for each in levels) - 2 * sigma, 0.0)
-    in_range = min(max(span / USUAL_SPAN, sigma / sigma_range[1]), sigma / sigma_range[0])
-    scale = max(in_range, span / LARGEST_SPAN) or sigma
     low, mean, high = np.array(levels, np.float32).T
-    unit = np.clip(picture, np.minimum(low, mean - scale) - 5 * sigma, np.maximum(high, mean + scale) + 5 * sigma)
+    span, reach = max(float((high - low).max()) - 2 * sigma, 0), float(np.maximum(high - mean, mean - low).max())
+    in_range = min(max(span / USUAL_SPAN, sigma / sigma_range[1]), sigma / sigma_range[0])
+    scale = max(in_range, (reach - sigma) / LARGEST_REACH) or sigma
+    limit = LARGEST_REACH * scale + 4 * sigma
+    unit = np.clip(picture, mean - limit, mean + limit)
     _flatten_lone_outliers(unit, unit != picture)
     unit -= mean
     unit /= scale

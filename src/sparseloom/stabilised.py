@@ -1,12 +1,12 @@
 """A picture with its noise made uniform, and how it maps to a model's range."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from sparseloom.cosines import cosine_basis
 from sparseloom.intensity import Levels, block_levels, to_unit_range
 from sparseloom.noise import Noise, estimate_noise, sample_patches
+
+NEGLIGIBLE = 1e-12  # of the picture's span: rounding error, not noise
 
 
 class Stabilised:
@@ -20,9 +20,10 @@ class Stabilised:
         else:
             self.noises = [estimate_noise(channel) for channel in self.patches]
         # A channel without noise keeps its place among the others, and is put back unchanged.
-        self.noisy = [noise.sigma > 0 for noise in self.noises]
-        loudest = max(noise.sigma for noise in self.noises)
-        self.noises = [noise if noise.sigma else replace(noise, sigma=loudest) for noise in self.noises]
+        spans = [float(channel.max()) - float(channel.min()) for channel in blocks]
+        self.noisy = [noise.sigma > NEGLIGIBLE * span for noise, span in zip(self.noises, spans)]
+        loudest = max(max(noise.sigma for noise in self.noises), NEGLIGIBLE * max(spans))
+        self.noises = [n if noisy else Noise(loudest, n.level) for n, noisy in zip(self.noises, self.noisy)]
         self._blocks = self.apply(np.moveaxis(blocks, 0, -1))
 
     def apply(self, values: np.ndarray) -> np.ndarray:

@@ -20,7 +20,9 @@ def test_the_tied_network_is_equation_12():
     torch.manual_seed(0)
     network, image = started(3, 64, 7, 1, tied=True, thresholds="constant"), torch.rand(2, 1, 15, 18)
     network.synthesis.data[1] += 0.1 * torch.randn(64, 1, 7, 7)
-    encoder, inner, decoder = (w / 8 / w.norm(dim=(2, 3), keepdim=True) for w in (*network.analysis, *network.synthesis))
+    encoder, inner, decoder = (
+        w / 8 / w.norm(dim=(2, 3), keepdim=True) for w in (*network.analysis, *network.synthesis)
+    )
     mean, codes = image.mean((2, 3), keepdim=True), torch.zeros(2, 64, 15, 18)
     for _ in range(3):
         codes = codes + F.conv2d(image - mean - F.conv_transpose2d(codes, inner, padding=3), encoder, padding=3)

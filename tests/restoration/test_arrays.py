@@ -94,6 +94,13 @@ def test_hot_pixels_do_not_spoil_the_rest(model, random):
     assert psnr(clean[~hot], spoiled[~hot]) > psnr(clean, plain) - 0.3
 
 
+@pytest.mark.parametrize("brightness", [1e2, 1e3, 1e4])
+def test_a_bright_object_on_a_dark_ground_is_denoised_too(brightness):
+    clean = np.zeros((128, 128))
+    clean[50:80, 50:80] = brightness
+    assert (denoise(noisy(clean, 1), 1) - clean)[54:76, 54:76].std() < (0.5 if brightness < 500 else 1.05)
+
+
 @pytest.mark.parametrize("sigma", [10, 25, 50])
 def test_the_noise_level_is_estimated(sigma):
     noise = estimate_noise(sample_patches(noisy(camera(256), sigma)[..., None])[0])
@@ -126,7 +133,8 @@ def test_drawings_constants_and_specks_are_unchanged():
     drawing = (np.indices((64, 64)).sum(axis=0) // 9 % 2 * 255).astype(np.uint8)
     for image in (drawing, np.full((20, 20), 7.5), np.array([[3]], np.uint8), drawing > 0):
         assert (denoise(image) == image).all()
-    assert (denoise(drawing, 0) == drawing).all()
+    for sigma in (0, 1e-60, 1e-8):
+        np.testing.assert_allclose(denoise(drawing / 1.0, sigma), drawing, atol=1e-4)
 
 
 def test_integers_saturate_and_do_not_wrap():

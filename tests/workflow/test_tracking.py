@@ -40,8 +40,8 @@ def check_whole(client, run):
     assert all(run.data.tags[name] for name in ("hardware", "code_version", "device/lista"))
     for name, steps in {"lista/loss": [10, 20], "split_merge/error_db": [1, 2], "psnr/lista/tiny/sigma25": [0]}.items():
         assert [point.step for point in client.get_metric_history(run.info.run_id, name)] == steps
-    stored = {file.path for folder in ("figures", "models") for file in client.list_artifacts(run.info.run_id, folder)}
-    assert {"figures/atoms.png", "models/lista.safetensors", "models/split_merge.safetensors"} <= stored
+    stored = {file.path for folder in (None, "models") for file in client.list_artifacts(run.info.run_id, folder)}
+    assert {"atoms.png", "models/lista.safetensors", "models/split_merge.safetensors"} <= stored
 
 
 def test_a_run_is_tracked_whole(reference):

@@ -146,7 +146,7 @@ def _pursue(
                 where, top = (k if peak > top else where), max(top, peak)
             while floor < top < np.inf:
                 j = where + lowest_bit(equal_bits(magnitude(load(c, where, WIDE)), top))
-                prefetch(at(gram, j * width), 0)
+                prefetch(at(gram, j * width), width - wide if t & 1 else 0)
                 pivot, repeated, along = one, False, _column(basis, most, j)
                 for u in range(t):
                     against[u] = -along[u * wide]
@@ -170,9 +170,12 @@ def _pursue(
                     for k in range(0, width, wide):
                         store(row, k, load(row, k, WIDE) * load(scale, k, WIDE))
                 top, where = one - one, 0
-                for k in range(0, width, wide):
+                # Back and forth, so that each pass starts on the strips that are still in the first-level cache.
+                first, hop = (0, wide) if t & 1 else (width - wide, -wide)
+                for turn in range(width // wide):
+                    k = first + turn * hop
                     direction, strip = zeros(row, WIDE), at(basis, k * most)
-                    prefetch(row, k + wide)
+                    prefetch(row, k + hop)
                     for u in range(t - 1):
                         direction = multiply_add(against[u], load(strip, u * wide, WIDE), direction)
                     direction = (direction + load(row, k, WIDE)) * inverse[t - 1]

@@ -129,7 +129,9 @@ class _Run:
         page = self.first
         decoded_as_rgb = self.indexed or (page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7))
         # Beside a user's description, tifffile keeps the array's shape and axes in a second one.
-        shaped = json.loads(page.description1) if page.description1.startswith('{"shape"') and not self.widened else None
+        shaped = (
+            json.loads(page.description1) if page.description1.startswith('{"shape"') and not self.widened else None
+        )
         writer.write(
             changed_pages(),
             shape=shaped.pop("shape") if shaped else (self.count, *self.shape),

@@ -76,7 +76,8 @@ class ConvLista(torch.nn.Module):
             return self.analysis, self.synthesis
         steps = self.architecture.steps
         analysis, synthesis = (
-            self.architecture.tied_norm * F.normalize(bank.flatten(2), dim=2).view_as(bank) for bank in (self.analysis, self.synthesis)
+            self.architecture.tied_norm * F.normalize(bank.flatten(2), dim=2).view_as(bank)
+            for bank in (self.analysis, self.synthesis)
         )
         shared = synthesis[:1].expand(steps - 1, -1, -1, -1, -1)
         return analysis.expand(steps, -1, -1, -1, -1), torch.cat([shared, synthesis[1:]])

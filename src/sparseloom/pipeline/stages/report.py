@@ -16,6 +16,7 @@ from sparseloom.pipeline.scores import Test, mean_scores, scores_csv
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
 MOST_ILLUSTRATED = 6
+EVERY_VARIANT = "every variant"
 COLUMNS = {
     "psnr": "PSNR (dB)",
     "ssim": "SSIM",
@@ -42,6 +43,11 @@ def _ranking(test: Test, entries: dict[tuple[str, str], list[dict[str, float]]])
     """`entries` holds each seed's mean scores, by group and method."""
     rows: list[dict[str, Any]] = []
     for (group, method), seeds in entries.items():
+        others = [each for (_, name), each in entries.items() if name == method]
+        if len(others) > 1 and all(each == seeds for each in others):  # one shared result: the sweep did not reach it
+            if any(row["method"] == method for row in rows):
+                continue
+            group = EVERY_VARIANT
         values = {key: [seed[key] for seed in seeds] for key in COLUMNS if key in seeds[0]}
         cells = {key: (fmean(each), stdev(each) if len(each) > 1 else None) for key, each in values.items()}
         rows.append({"group": group, "method": method, "seeds": len(seeds), "cells": cells})
@@ -65,7 +71,8 @@ def run(job: Job) -> Record:
                 for method, scores in methods.items():
                     tests[test][group, method].append(scores | {"learning": _learning_seconds(stages, test, method)})
     rankings = [_ranking(test, entries) for test, entries in tests.items()]
-    best = list(dict.fromkeys([*(row["group"] for ranking in rankings for row in ranking["rows"]), *groups]))
+    ranked = [row["group"] for ranking in rankings for row in ranking["rows"] if row["group"] in groups]
+    best = list(dict.fromkeys([*ranked, *groups]))
     galleries = {}
     for group in best[:MOST_ILLUSTRATED]:
         folder = Path(groups[group][0]["figures"])

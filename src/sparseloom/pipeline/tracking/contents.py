@@ -55,9 +55,9 @@ def tags(variant: Variant) -> dict[str, str]:
 
 
 def artifacts(variant: Variant) -> Iterator[tuple[str, bytes]]:
-    """Of a complete variant."""
+    """Of a complete variant. Figures are at the top level, where MLflow's compare view shows them."""
     figures = Path(variant.stages["figures"])
-    yield from ((f"figures/{name}", (figures / name).read_bytes()) for name in read_record(figures)["figures"])
+    yield from ((name, (figures / name).read_bytes()) for name in read_record(figures)["figures"])
     for role, folder in variant.stages.items():
         if role.startswith("model/"):
             yield f"models/{role[6:]}.safetensors", Path(folder, MODEL).read_bytes()
