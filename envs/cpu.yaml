@@ -1,7 +1,6 @@
 # What jobs need, for `--sdm conda`. They load sparseloom itself from the installation that runs Snakemake.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - filelock

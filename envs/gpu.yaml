@@ -1,7 +1,7 @@
-# The same as cpu.yaml, for jobs that ask for a GPU.
+# For jobs that ask for a GPU. The CUDA packages come from pip: conda's do not solve on a submit host without one.
+# For a CUDA 12 driver, use cupy-cuda12x and a PyTorch built for it.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - filelock
@@ -11,11 +11,12 @@ dependencies:
   - numba>=0.61
   - numpy>=2
   - pillow
-  - pytorch-gpu>=2.11
-  - cupy>=14
-  - triton
   - safetensors
   - scikit-learn>=1.6
   - scipy
   - threadpoolctl
   - tifffile
+  - pip
+  - pip:
+      - cupy-cuda13x[ctk]>=14
+      - torch>=2.11

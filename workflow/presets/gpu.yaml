@@ -12,4 +12,4 @@ lista:
   crop_size: 128
   learning_rate: 0.0007
 evaluate: {sigmas: [15, 25, 50]}
-inpaint: {test: [set12], train_steps: 10000, learning_rate: 0.0007}
+inpaint: {test: [set12], train_steps: 10000, learning_rate: 0.0002}
