@@ -92,8 +92,9 @@ def test_the_best_weights_are_kept(store):
 def test_recorrupted_pairs_have_independent_noise(tmp_path):
     write_store(tmp_path, [(noisy(np.zeros((400, 400, 1)), 0.1), 0.1, False)])
     batch = Batches(Store(tmp_path), NOISE, 1, 400, 0, "cpu").draw(0)
-    assert abs(np.corrcoef(batch.degraded.flatten(), batch.target.flatten())[0, 1]) < 0.01
-    assert batch.degraded.std() == pytest.approx(batch.sigma.item(), rel=0.01)
+    assert abs(np.corrcoef(batch.degraded[0].flatten(), batch.target[0].flatten())[0, 1]) < 0.01
+    assert batch.degraded.std() == pytest.approx(batch.sigma[0].item(), rel=0.01)
+    torch.testing.assert_close(batch.target.mean(0), batch.degraded.mean(0))  # the added noise cancels in pairs
 
 
 def test_memory_does_not_follow_the_image_count(tmp_path):

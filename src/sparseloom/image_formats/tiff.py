@@ -142,7 +142,7 @@ class _Run:
             colormap=None if self.indexed else page.colormap,
             compression=page.compression if page.compression in KEPT_COMPRESSIONS else COMPRESSION.ADOBE_DEFLATE,
             description=None if self.indexed and page.is_shaped else page.description.encode() or None,
-            resolution=tuple(page.tags.valueof(code, (1, 1)) for code in ("XResolution", "YResolution")),  # type: ignore[arg-type]
+            resolution=tuple(page.tags.valueof(code, (1, 1)) for code in ("XResolution", "YResolution")),
             resolutionunit=page.resolutionunit,
             iccprofile=page.iccprofile,
             subfiletype=page.subfiletype,
@@ -169,7 +169,7 @@ def _runs(file: TiffFile, axes: str | None) -> list[_Run]:
         else:
             runs.append(_Run(file, page, axes))
     promised = (file.imagej_metadata or {}).get("images", 1)
-    if file.is_shaped and runs:
+    if file.shaped_metadata and runs:
         promised = math.prod(file.shaped_metadata[0]["shape"]) // runs[0].first.size
     if not runs or sum(run.count for run in runs) < promised or _points_onward(file, runs[-1].pages[-1]):
         raise InputError("it is cut short: some of its pages are missing")

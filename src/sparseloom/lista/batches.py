@@ -81,7 +81,12 @@ class Batches:
         noise = torch.randn(pictures.shape, generator=self._noise, device=pictures.device) * sigma.view(-1, 1, 1, 1)
         if not self.noisy:
             return Batch(pictures + noise, pictures, sigma, None, exact)
-        # Recorrupted-to-recorrupted (Pang et al., 2021): the two copies' noises are independent.
+        # Recorrupted-to-recorrupted (Pang et al., 2021): the two copies' noises are independent. Each crop
+        # comes twice, with opposite noise, which cancels most of what the loud target adds to the gradient.
+        half = -(-self._count // 2)
+        pictures, sigma, noise = (
+            torch.cat([each[:half], sign * each[:half]]) for each, sign in ((pictures, 1), (sigma, 1), (noise, -1))
+        )
         added = noise / RECORRUPTION
         level = sigma * (1 + RECORRUPTION**2) ** 0.5
         return Batch(pictures + RECORRUPTION * noise, pictures - added, level, None, added.square().mean())
