@@ -1,4 +1,4 @@
-"""Every stage writes to results/<stage>/<key>/. The key hashes all that the result depends on."""
+# Every stage writes to results/<stage>/<key>/. The key hashes all that the result depends on.
 
 import sys
 
