@@ -83,10 +83,7 @@ class Batches:
             return Batch(pictures + noise, pictures, sigma, None, exact)
         # Recorrupted-to-recorrupted (Pang et al., 2021): the two copies' noises are independent. Each crop
         # comes twice, with opposite noise, which cancels most of what the loud target adds to the gradient.
-        half = -(-self._count // 2)
-        pictures, sigma, noise = (
-            torch.cat([each[:half], sign * each[:half]]) for each, sign in ((pictures, 1), (sigma, 1), (noise, -1))
-        )
+        pictures, sigma, noise = torch.cat([pictures, pictures]), torch.cat([sigma, sigma]), torch.cat([noise, -noise])
         added = noise / RECORRUPTION
         level = sigma * (1 + RECORRUPTION**2) ** 0.5
         return Batch(pictures + RECORRUPTION * noise, pictures - added, level, None, added.square().mean())
