@@ -15,3 +15,7 @@ def workflow_root() -> Path:
     """The folder of the Snakefile: the checkout's, since an editable install's own copy goes stale."""
     checkout = PACKAGE.parents[1]
     return checkout if PACKAGE.parent.name == "src" and (checkout / "Snakefile").exists() else PACKAGE / "bundled"
+
+
+def shard_path(folder: Path, number: int) -> Path:
+    return folder / f"shard-{number:05d}.npy"

@@ -11,13 +11,10 @@ from sparseloom.backend import Array, to_device
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.mod import Schedule
 from sparseloom.pipeline.job import Job
+from sparseloom.pipeline.locations import shard_path
 from sparseloom.pipeline.records import read_record
 
 RESIDENT_BYTES = {"cpu": 2**28, "cuda": 2**31}  # up to this much is read once, not at every pass
-
-
-def shard_path(folder: Path, number: int) -> Path:
-    return folder / f"shard-{number:05d}.npy"
 
 
 def local_path(folder: Path, number: int) -> Path:

@@ -9,8 +9,8 @@ from sparseloom.errors import InputError
 from sparseloom.files import write_bytes
 from sparseloom.patches import patches_at, remove_means
 from sparseloom.pipeline.job import Job
+from sparseloom.pipeline.locations import shard_path
 from sparseloom.pipeline.records import Record
-from sparseloom.pipeline.shards import shard_path
 from sparseloom.progress import Progress
 from sparseloom.store import Store
 
