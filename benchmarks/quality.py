@@ -40,7 +40,7 @@ def main():
     score("grey, Set12, Poisson-Gaussian, default", set12, poisson(True))
     score("grey, Set12, Poisson-Gaussian, one fitted σ", set12, poisson(False))
     score("grey, BSD68, σ=25", bsd68, gaussian(25))
-    score("colour, CBSD68, σ=25", cbsd68, gaussian(25))
+    score("colour, CBSD68, σ=25", cbsd68, gaussian(25, model="colour"))
     score("grey model on opponent colours, CBSD68, σ=25", cbsd68, gaussian(25, model="grey"))
     heide22 = [
         normalise_contrast(as_clean(with_channels(each.astype(np.uint8), 1))) for each in pictures("heide22").values()

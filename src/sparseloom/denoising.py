@@ -1,7 +1,5 @@
 """Denoise one picture: make its noise uniform, bring it to the model's range, run it in tiles, and go back."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from sparseloom.cosines import cosine_basis
@@ -12,7 +10,6 @@ from sparseloom.threads import serial_blas
 from sparseloom.tiling import tiles
 
 LARGEST_CHANGE = 5.0  # in sigmas; Gaussian noise exceeds it at one pixel in two million
-UNEVEN_COLOUR_NOISE = 1.25
 STRIP_PIXELS = 2**18
 
 
@@ -36,14 +33,13 @@ def _denoise_tile(tile: np.ndarray, sigma: float, levels: list[Levels], engine: 
     tile -= np.clip(unit, -LARGEST_CHANGE * sigma, LARGEST_CHANGE * sigma, out=unit)
 
 
-def denoise_plane(plane: np.ndarray, sigma: float | None, engine_for: Callable[[int], Engine]) -> np.ndarray:
-    """`engine_for(channels)` gives the best model for that many channels, which may be a grey one."""
+def denoise_plane(plane: np.ndarray, sigma: float | None, engine: Engine) -> np.ndarray:
+    """A grey model takes a colour picture's brightness and opponent colours in turn."""
     with serial_blas():
         stable, out = Stabilised(plane, sigma), plane.copy()
         if not any(stable.noisy):
             return out
         channels, sigmas = plane.shape[2], stable.opponent_sigmas()
-        engine = engine_for(channels if max(sigmas) <= UNEVEN_COLOUR_NOISE * min(sigmas) else 1)
         basis = None if engine.channels >= channels else cosine_basis(channels).astype(np.float32)
         levels = stable.levels(basis)
         for window, core, inner in tiles(plane.shape, engine.halo + 2, engine.multiple, engine.tile_pixels()):

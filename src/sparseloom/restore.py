@@ -17,6 +17,9 @@ from sparseloom.images import check_pixels
 from sparseloom.inpainting import inpaint_plane
 from sparseloom.modelfile import model_path, read_model
 
+# On opponent colours, the deep grey network is still better than the small colour one.
+DEFAULT_MODELS = {"denoise": "grey", "inpaint": "inpaint"}
+
 
 def load(path: str | PathLike[str]) -> Any:
     """A `Dictionary`, or a network as a torch module. `grey`, `colour` and `inpaint` name the shipped ones."""
@@ -51,28 +54,23 @@ _shipped_engine = cache(_engine)
 
 
 class Restorer:
-    """Restores (height, width, 1 or 3) planes with one model, or with the shipped ones, loaded once."""
+    """Restores (height, width, 1 or 3) planes with one model, loaded once."""
 
     def __init__(self, task: str, model: Any = None, device: str = "auto") -> None:
-        self._task, self._device = task, device
-        self._own = None if model is None else _engine(model, device)
-        if self._own and task not in self._own.tasks:
-            raise InputError(f"this network was trained to {self._own.tasks[0]}, not to {task}")
-
-    def engine(self, channels: int = 1) -> Engine:
-        name = "inpaint" if self._task == "inpaint" else "colour" if channels == 3 else "grey"
-        return self._own or _shipped_engine(name, self._device)
+        self.engine = _shipped_engine(DEFAULT_MODELS[task], device) if model is None else _engine(model, device)
+        if task not in self.engine.tasks:
+            raise InputError(f"this network was trained to {self.engine.tasks[0]}, not to {task}")
 
     def _check(self, plane: np.ndarray, known: np.ndarray | bool = True) -> None:
         check_pixels(plane, known)
-        if self._own and self._own.channels not in (1, plane.shape[2]):
-            raise InputError(f"the model is for {self._own.channels} channels, but the image has {plane.shape[2]}")
+        if self.engine.channels not in (1, plane.shape[2]):
+            raise InputError(f"the model is for {self.engine.channels} channels, but the image has {plane.shape[2]}")
 
     def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
         self._check(plane)
         if plane.dtype == bool:
             return plane.copy()
-        if plane.shape[2] == 3 and (plane == plane[..., :1]).all() and self.engine().channels == 1:
+        if plane.shape[2] == 3 and (plane == plane[..., :1]).all() and self.engine.channels == 1:
             return denoise_plane(plane[..., :1], sigma, self.engine).repeat(3, axis=2)  # grey, saved as RGB
         return denoise_plane(plane, sigma, self.engine)
 
@@ -80,7 +78,7 @@ class Restorer:
         if known.shape != plane.shape[:2]:
             raise InputError(f"the mask is {known.shape}, but the picture is {plane.shape[:2]}")
         self._check(plane, known[..., None])
-        return inpaint_plane(plane, known, self.engine(), keep_known)
+        return inpaint_plane(plane, known, self.engine, keep_known)
 
 
 def check_sigma(sigma: Any) -> None:

@@ -49,6 +49,10 @@ def test_denoising_gains_several_decibels(clean, model, sigma, device):
     assert psnr(clean, restored) > psnr(clean, given) + 7
 
 
+def test_the_colour_model_gains_several_decibels(device):
+    assert psnr(cat(), denoise(noisy(cat()), model="colour", device=device)) > psnr(cat(), noisy(cat())) + 8
+
+
 @MODELS
 @PICTURES
 def test_inpainting_fills_only_unknown_pixels(clean, model, random, device):

@@ -104,7 +104,8 @@ def sparse_encode(
             again = xp.flatnonzero(_unsure(codes, bound) & (codes.counts != (sparsity or -1)))
             if again.size:
                 for whole, redone in zip(codes, pursue(start + again, np.dtype(np.float64))):
-                    whole[:, again] = redone
+                    with np.errstate(all="ignore"):  # the unused ends of rows hold anything
+                        whole[:, again] = redone
         values, support = coder.entries(codes)
         return (
             (values if rescale is None else values * rescale[support]),

@@ -120,4 +120,4 @@ def run(job: Job) -> Record:
         progress.update(done)
     with replacing(job.folder / "examples.npz") as partial:
         np.savez(partial, **{f"{c}/{k}": v for c, pictures in examples.items() for k, v in pictures.items()})  # type: ignore[arg-type]
-    return {"device": restorer.engine().device, "protocol": PROTOCOL, "rows": rows}
+    return {"device": restorer.engine.device, "protocol": PROTOCOL, "rows": rows}

@@ -20,4 +20,4 @@ def run(job: Job) -> Record:
             failures.append(str(error))
     if failures:
         raise InputError("\n".join([*failures, f"The other files are in {job.folder / 'images'}"]))
-    return {"device": restorer.engine().device, "metrics": {"files": len(outputs)}}
+    return {"device": restorer.engine.device, "metrics": {"files": len(outputs)}}
