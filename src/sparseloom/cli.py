@@ -9,16 +9,22 @@ from typing import Any
 from sparseloom.errors import InputError
 
 
+def _overrides(arguments: argparse.Namespace) -> list[str]:
+    """As KEY=VALUE, the same for every command, so that `clean` plans what `run` ran."""
+    return [*arguments.config, *([f"preset={arguments.preset}"] if arguments.preset else [])]
+
+
 def _settings(arguments: argparse.Namespace) -> Any:
     import yaml
 
     from sparseloom.pipeline.config import load_settings
 
+    pairs = (pair.partition("=") for pair in _overrides(arguments))
     try:
-        overrides = {key: yaml.safe_load(value) for key, _, value in (pair.partition("=") for pair in arguments.config)}
+        overrides = {key: yaml.safe_load(value) for key, _, value in pairs}
     except yaml.YAMLError as error:
         raise InputError(f"--config: {' '.join(str(error).split())}") from error
-    return load_settings(overrides | {"preset": arguments.preset})
+    return load_settings(overrides)
 
 
 def _destination(arguments: argparse.Namespace) -> Any:
@@ -50,7 +56,7 @@ def _run(arguments: argparse.Namespace) -> int:
         shipped = root / "profiles" / Path(flags[index + 1]).name
         if flag == "--profile" and shipped.is_dir() and not Path(flags[index + 1]).exists():
             flags[index + 1] = str(shipped)
-    config = [*arguments.config, *([f"preset={arguments.preset}"] if arguments.preset else [])]
+    config = _overrides(arguments)
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(root / "Snakefile"), *flags]
     os.execv(sys.executable, [*command, *(["--config", *config] if config else [])])
 

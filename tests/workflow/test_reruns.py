@@ -93,3 +93,10 @@ def test_clean_lists_and_then_removes_only_unused_results(finished):
     finished.call("clean", "--delete")
     assert {name.split("/")[1] for name in before.keys() - finished.finished().keys()} == set(FROM_TRAINING)
     assert finished.pending() == FROM_TRAINING and len(finished.runs()) == 1
+
+
+@pytest.mark.parametrize("flags", [["--preset", "smoke"], ["--config", "preset=smoke"]], ids=" ".join)
+def test_clean_takes_a_preset_in_either_spelling(finished, flags):
+    assert "0 unused" in finished.call("clean")
+    listing = finished.call("clean", *flags)
+    assert "train_lista" in listing and listing == finished.configure(preset="smoke").call("clean")
