@@ -78,9 +78,9 @@ def count_planes(path: Path, axes: str | None) -> int:
         return sum(1 for frame in _format(path).read(path, axes) for _ in frame.planes())
 
 
-def read_mask(path: Path, axes: str | None = None) -> list[np.ndarray]:
+def read_mask(path: Path) -> list[np.ndarray]:
     """(height, width) planes that are true where a pixel is known: where the file is bright, not dark."""
-    greys = [plane.max(axis=2) for plane in read_planes(path, axes)]
+    greys = [plane.max(axis=2) for plane in read_planes(path)]
     middle = max(float(grey.max()) for grey in greys) / 2
     return [grey > middle for grey in greys]
 

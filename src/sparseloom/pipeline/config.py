@@ -59,12 +59,16 @@ def _overlay(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def _suggestion(key: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(key, known, 1)
+    return f" (did you mean {close[0]}?)" if close else ""
+
+
 def _explain(problem: Any) -> str:
     where = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
         section = SECTIONS[where[0]] if len(where) > 1 else Settings
-        close = difflib.get_close_matches(where[-1], section.model_fields, 1)
-        return f"{'.'.join(where)} is not a setting" + (f" (did you mean {close[0]}?)" if close else "")
+        return f"{'.'.join(where)} is not a setting{_suggestion(where[-1], section.model_fields)}"
     message = problem["msg"].removeprefix("Value error, ")
     given = "" if isinstance(problem["input"], dict | list) else f" (got {problem['input']!r})"
     return f"{'.'.join(where)}: {message}{given}" if where else message
@@ -118,10 +122,7 @@ def expand(settings: Settings) -> list[tuple[dict[str, str], Settings]]:
     known, base = flatten(settings), settings.model_dump(exclude={"sweep"})
     for key in settings.sweep:
         if key not in known:
-            close = difflib.get_close_matches(key, known, 1)
-            raise InputError(
-                f"sweep: {key} is not a setting that can vary" + (f" (did you mean {close[0]}?)" if close else "")
-            )
+            raise InputError(f"sweep: {key} is not a setting that can vary{_suggestion(key, known)}")
     if (count := math.prod(map(len, settings.sweep.values()))) > MAX_VARIANTS:
         raise InputError(f"sweep has {count:,} variants, over the limit of {MAX_VARIANTS:,}")
     variants = []

@@ -35,9 +35,7 @@ class Descent:
 
     def finish(self, job: Job, shards: Shards, schedule: Schedule, checkpoint: Path) -> None:
         """Make the passes that remain, and write the model."""
-        resident = list(shards.stream(range(shards.count))) if shards.fits_in_memory() else None
-        if resident and shards.device == "cuda":  # one launch for all, not one for each shard
-            resident = [shards.load(range(shards.count)).reshape(1, -1, resident[0].shape[2])]
+        resident = shards.resident()
         progress, saved = Progress(job.rule, schedule.passes, len(self.history)), time.perf_counter()
         started = saved
         data = passes(

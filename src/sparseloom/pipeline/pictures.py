@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.images import LUMA, read_planes
+from sparseloom.images import LUMA, read_mask, read_planes
 from sparseloom.intensity import block_levels
 from sparseloom.noise import sample_patches
-from sparseloom.pipeline.job import InputFile
+from sparseloom.pipeline.job import InputFile, Job
 
 CONTRAST_WINDOW = {"sigma": 4.773, "radius": 6, "axes": (0, 1), "mode": "mirror"}
 
@@ -26,6 +26,11 @@ def planes_of(file: InputFile, settings: dict[str, Any]) -> Iterator[tuple[str, 
     """Each plane with its name: the file's, and for later planes their number."""
     for number, plane in enumerate(read_planes(file.checked(), settings["axes"])):
         yield f"{file.name}#{number + 1}" if number else file.name, with_channels(plane, settings["channels"])
+
+
+def masks_of(job: Job) -> list[np.ndarray]:
+    """The user's own inpainting masks, if any."""
+    return [mask for file in job.files.get("masks", []) for mask in read_mask(file.checked())]
 
 
 def as_clean(plane: np.ndarray) -> np.ndarray:

@@ -25,16 +25,15 @@ class Score(NamedTuple):
     values: dict[str, float]
 
 
-def evaluations(stages: dict[str, str]) -> Iterator[tuple[str, str, str, Path]]:
-    """Task, method, test name and folder."""
-    for role, folder in stages.items():
-        if role.startswith("scores/"):
-            _, task, method, name = role.split("/", 3)
-            yield task, method, name, Path(folder)
+def evaluations(stages: dict[str, str]) -> dict[tuple[str, ...], Path]:
+    """Each folder, by task, method and test name."""
+    return {
+        tuple(role.split("/", 3)[1:]): Path(folder) for role, folder in stages.items() if role.startswith("scores/")
+    }
 
 
 def image_scores(stages: dict[str, str]) -> Iterator[Score]:
-    for task, method, name, folder in evaluations(stages):
+    for (task, method, name), folder in evaluations(stages).items():
         for row in read_record(folder).get("rows", []):
             yield Score(Test(task, name, row["condition"]), method, row["image"], row["scores"])
 

@@ -46,5 +46,11 @@ class Shards:
     def schedule(self, *arguments: Any) -> Schedule:
         return replace(Schedule(*arguments), bound=self.facts["noise_bound"])
 
-    def fits_in_memory(self) -> bool:
-        return self.count * shard_path(self._folder, 0).stat().st_size <= RESIDENT_BYTES[self.device]
+    def resident(self) -> list[Array] | None:
+        """All shards, if they fit in memory. A GPU gets them as one, so that a pass is one launch."""
+        if self.count * shard_path(self._folder, 0).stat().st_size > RESIDENT_BYTES[self.device]:
+            return None
+        if self.device == "cpu":
+            return list(self.stream(range(self.count)))
+        stack = self.load(range(self.count))
+        return [stack.reshape(1, -1, stack.shape[2])]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sparseloom.dictionary.model import Dictionary
 from sparseloom.files import write_bytes
 from sparseloom.modelfile import read_model
 from sparseloom.pipeline import figures
@@ -22,9 +23,7 @@ def _models(folders: dict[str, Path]) -> Iterator[tuple[str, bytes]]:
     for name, folder in folders.items():
         arrays, description = read_model(folder / MODEL)
         if description["kind"] == "dictionary":
-            channels = description["channels"]
-            size = round((arrays["atoms"].shape[1] / channels) ** 0.5)
-            atoms[name] = arrays["atoms"][:MOST_ATOMS].reshape(-1, size, size, channels)
+            atoms[name] = Dictionary.from_saved(arrays, description).as_patches()[:MOST_ATOMS]
         elif name == "lista":
             filters["first step: analysis"] = np.moveaxis(arrays["analysis"][0], 1, -1)
             filters["last step: synthesis"] = np.moveaxis(arrays["synthesis"][-1], 1, -1)
@@ -37,7 +36,7 @@ def _examples(stages: dict[str, str]) -> Iterator[tuple[str, bytes]]:
     firsts: dict[Test, dict[str, Score]] = defaultdict(dict)
     for score in image_scores(stages):
         firsts[score.test].setdefault(score.method, score)
-    folders = {(task, method, name): folder for task, method, name, folder in evaluations(stages)}
+    folders = evaluations(stages)
     for test, scores in firsts.items():
         pictures: dict[str, np.ndarray] = {}
         residuals = {}

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparseloom.files import replacing
-from sparseloom.images import read_mask
 from sparseloom.metrics import PEAK, autocorrelation, psnr, ssim
 from sparseloom.pipeline.job import MODEL, Job
-from sparseloom.pipeline.pictures import as_clean, normalise_contrast, planes_of
+from sparseloom.pipeline.pictures import as_clean, masks_of, normalise_contrast, planes_of
 from sparseloom.pipeline.records import Record
 from sparseloom.progress import Progress
 from sparseloom.restore import Restorer
@@ -101,7 +100,7 @@ def _warm_up(restorer: Restorer, job: Job) -> None:
 
 def run(job: Job) -> Record:
     restorer = Restorer(job.settings["task"], job.input("model") / MODEL, job.execution["device"])
-    masks = [mask for file in job.files.get("masks", []) for mask in read_mask(file.checked())]
+    masks = masks_of(job)
     rows: list[dict[str, Any]] = []
     examples: dict[str, dict[str, np.ndarray]] = {}
     progress = Progress(job.rule, len(job.files["images"]))
@@ -113,7 +112,8 @@ def run(job: Job) -> Record:
             # Seeded by content: every method and variant sees the same noise, whatever else is in the set.
             for trial in _trials(job, restorer, plane, [int(file.digest[:15], 16), number], masks):
                 draws[trial.condition].append(trial.scores)
-                examples.setdefault(trial.condition, {k: _middle(v).copy() for k, v in trial.pictures.items()})
+                if trial.condition not in examples:
+                    examples[trial.condition] = {k: _middle(v).copy() for k, v in trial.pictures.items()}
             for condition, scores in draws.items():
                 means = {measure: float(np.mean([each[measure] for each in scores])) for measure in scores[0]}
                 rows.append({"image": name, "condition": condition, "scores": means})

@@ -3,13 +3,14 @@
 from dataclasses import fields
 
 from sparseloom.backend import choose_device
-from sparseloom.images import read_mask
+from sparseloom.dictionary.model import Dictionary
 from sparseloom.lista.batches import Batches, Degradation
 from sparseloom.lista.network import Architecture, ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.lista.training import Course, Recipe, train
 from sparseloom.modelfile import read_model
 from sparseloom.pipeline.job import MODEL, Job
+from sparseloom.pipeline.pictures import masks_of
 from sparseloom.pipeline.records import Record, write_curve
 from sparseloom.progress import Progress
 from sparseloom.store import Store
@@ -25,9 +26,7 @@ def _denoiser(job: Job, store: Store) -> ConvLista:
         return network
     network, atoms = ConvLista(Architecture(**job.settings["architecture"]), (min(sigmas), max(sigmas))), None
     if "dictionary" in job.inputs:
-        atoms = read_model(job.input("dictionary") / MODEL)[0]["atoms"]
-        size = round((atoms.shape[1] / store.channels) ** 0.5)
-        atoms = atoms.reshape(-1, size, size, store.channels)
+        atoms = Dictionary.from_saved(*read_model(job.input("dictionary") / MODEL)).as_patches()
     start_as_ista(network, filter_bank(network.architecture, atoms, job.settings["seed"]))
     return network
 
@@ -38,8 +37,7 @@ def _start(job: Job, store: Store) -> tuple[ConvLista, Degradation]:
         return network, Degradation(network.sigma_range)
     network = ConvLista.from_saved(*read_model(job.input("denoiser") / MODEL))
     network.task, network.sigma_range = "inpaint", (network.sigma_range[0],) * 2
-    masks = [mask for file in job.files.get("masks", []) for mask in read_mask(file.checked())]
-    return network, Degradation(network.sigma_range, tuple(job.settings["missing"]), masks)
+    return network, Degradation(network.sigma_range, tuple(job.settings["missing"]), masks_of(job))
 
 
 def run(job: Job) -> Record:

@@ -37,7 +37,7 @@ def points(variant: Variant) -> Iterator[Point]:
         for point in read_curve(Path(folder)):
             step, time = point.pop("step"), point.pop("time")
             yield from (Point(f"{prefix}/{name}", value, time, step) for name, value in point.items())
-    folders = {(task, method, name): folder for task, method, name, folder in evaluations(variant.stages)}
+    folders = evaluations(variant.stages)
     for test, methods in mean_scores(variant.stages).items():
         for method, scores in methods.items():
             time = read_record(folders[test.task, method, test.name])["finished"]
