@@ -9,8 +9,9 @@ from support.plain_lista import plain_unroll
 
 from benchmarks.common import HAS_GPU, compare, pictures, timed, with_noise
 from sparseloom import denoise, load
+from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.batches import Batch
-from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.network import ConvLista
 from sparseloom.lista.optimiser import Optimiser
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.lista.training import single_threaded_torch, training_step

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sparseloom.errors import InputError
+from sparseloom.shutdown import skip_final_collection
 
 
 def _overrides(arguments: argparse.Namespace) -> list[str]:
@@ -167,6 +168,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: list[str] | None = None) -> int:
+    skip_final_collection()
     parser = _parser()
     arguments, unknown = parser.parse_known_args(argv)
     if unknown and arguments.command != "run":

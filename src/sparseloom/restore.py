@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparseloom.axes import checked_axes, planes
-from sparseloom.backend import to_host
+from sparseloom.backend import choose_device, to_host
 from sparseloom.denoising import denoise_plane
 from sparseloom.engine import Engine
 from sparseloom.errors import InputError
@@ -21,28 +21,47 @@ from sparseloom.modelfile import model_path, read_model
 DEFAULT_MODELS = {"denoise": "grey", "inpaint": "inpaint"}
 
 
-def load(path: str | PathLike[str]) -> Any:
-    """A `Dictionary`, or a network as a torch module. `grey`, `colour` and `inpaint` name the shipped ones."""
+def _read(path: str | PathLike[str]) -> Any:
+    """A `Dictionary`, or a network's `Weights`."""
     arrays, description = read_model(file := model_path(path))
     try:
         if description["kind"] == "network":
-            from sparseloom.lista.network import ConvLista
+            from sparseloom.lista.weights import Weights
 
-            return ConvLista.from_saved(arrays, description)
+            return Weights.from_saved(arrays, description)
         from sparseloom.dictionary.model import Dictionary
 
         return Dictionary.from_saved(arrays, description)
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is damaged: its arrays do not fit its description ({error})") from error
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """A `Dictionary`, or a network as a torch module. `grey`, `colour` and `inpaint` name the shipped ones."""
+    if hasattr(model := _read(path), "architecture"):
+        from sparseloom.lista.network import ConvLista
+
+        return ConvLista.from_weights(model)
+    return model
+
+
+def _network_engine(weights: Any, device: str) -> Engine:
+    if choose_device(device, "torch") == "cuda":
+        from sparseloom.lista.engine_cuda import CudaNetworkEngine
+
+        return CudaNetworkEngine(weights)
+    from sparseloom.lista.engine import NetworkEngine
+
+    return NetworkEngine(weights)
 
 
 def _engine(model: Any, device: str) -> Engine:
     if isinstance(model, str | PathLike):
-        model = load(model)
+        model = _read(model)
+    elif hasattr(model, "architecture"):
+        model = model.weights()
     if hasattr(model, "architecture"):
-        from sparseloom.lista.engine import NetworkEngine
-
-        return NetworkEngine(model, device)
+        return _network_engine(model, device)
     if hasattr(model, "as_patches"):
         from sparseloom.dictionary.engine import DictionaryEngine
 

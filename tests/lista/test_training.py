@@ -7,8 +7,9 @@ import torch
 from support.samples import camera, cat, noisy
 
 from sparseloom.errors import InputError
+from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.batches import Batches, Degradation
-from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.lista.training import Recipe, train
 from sparseloom.store import Store, write_store

@@ -1,9 +1,11 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import save_file
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from support.samples import camera, cat, noisy
@@ -12,8 +14,10 @@ from sparseloom import Dictionary, denoise, inpaint, load
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.engine import DictionaryEngine
 from sparseloom.errors import InputError
+from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.engine import NetworkEngine
-from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.engine_cuda import CudaNetworkEngine
+from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.metrics import psnr, ssim
 from sparseloom.modelfile import model_path
@@ -172,7 +176,7 @@ def test_tiled_equals_untiled(monkeypatch, random, kind, device):
         return denoise(given, model=denoiser, device=device), inpaint(given, known, model=filler, device=device)
 
     whole = both()
-    for engine in (NetworkEngine, DictionaryEngine):
+    for engine in (NetworkEngine, CudaNetworkEngine, DictionaryEngine):
         monkeypatch.setattr(engine, "tile_pixels", lambda self: 90 * 90)
     np.testing.assert_allclose(both(), whole, atol=1e-3 if device == "cpu" else 0.1)
 
@@ -194,6 +198,40 @@ def test_a_saved_model_gives_the_same_output_in_a_new_process(model, tmp_path):
     ]
     subprocess.run(command, cwd=tmp_path, check=True)
     assert (np.load(tmp_path / "out.npy") == denoise(dark, model=model)).all()
+
+
+@pytest.mark.parametrize("tied", [False, True])
+@pytest.mark.parametrize("shape", [(24, 30, 1), (23, 31, 3)])
+def test_the_engine_computes_the_module(random, shape, tied):
+    network = ConvLista(Architecture(3, 20, 7, 2, shape[2], tied), (0.05, 0.2)).requires_grad_(False)
+    for weight in network.parameters():
+        weight.copy_(torch.tensor(0.03 * random.standard_normal(weight.shape)))
+    network.threshold.abs_()
+    tile, known = random.standard_normal(shape, np.float32), random.random(shape[:2]) < 0.5
+    engine, image = NetworkEngine(network.weights()), torch.tensor(tile).permute(2, 0, 1)[None].double()
+    for ours, sigma, mask in ((engine.denoise(tile, 0.1), 0.1, None), (engine.inpaint(tile, known), 0.05, known)):
+        expected = network.double()(image, sigma, None if mask is None else torch.tensor(mask), mean=torch.zeros(()))
+        np.testing.assert_allclose(ours, expected[0].permute(1, 2, 0), atol=1e-5)
+
+
+def test_restoring_on_a_cpu_does_not_import_torch():
+    script = """
+import sys, numpy, sparseloom
+image = numpy.random.default_rng(0).random((20, 20))
+sparseloom.denoise(image, 0.1, device="cpu"), sparseloom.inpaint(image, image > 0.5, device="cpu")
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    "damage", [{"filters": 64}, {"steps": 3.0}, {"stride": 0}, {"stride": 9}, {"tied": True}], ids=str
+)
+def test_a_network_that_does_not_fit_its_description_is_refused(tmp_path, damage):
+    weights = small_network().weights()
+    replace(weights, architecture=replace(weights.architecture, **damage)).save(tmp_path / "network")
+    with pytest.raises(InputError, match="network is damaged"):
+        denoise(camera(), model=tmp_path / "network")
 
 
 def test_format_1_stays_readable(tmp_path):

@@ -110,8 +110,8 @@ def test_a_folder_keeps_its_tree_and_loads_the_model_once(tmp_path, monkeypatch,
     Image.fromarray(np.dstack([GREY, GREY[:, :1].repeat(28, 1)])).save(f"in/{names[0]}")
     tifffile.imwrite(f"in/{names[1]}", DEEP)
     np.save(f"in/{names[2]}", STACK)
-    loads, load = [], restore.load
-    monkeypatch.setattr(restore, "load", lambda path: loads.append(path) or load(path))
+    loads, read = [], restore.read_model
+    monkeypatch.setattr(restore, "read_model", lambda path: loads.append(path.stem) or read(path))
     assert run("in", "-o", "out", "--model", "grey") == 0
     assert {str(path.relative_to(tmp_path / "out")) for path in tmp_path.glob("out/**/*.*")} == set(names)
     assert loads == ["grey"] and "[3/3]" in capsys.readouterr().err

@@ -1,38 +1,39 @@
-"""A network, ready to restore NumPy tiles on a device."""
-
-import copy
+"""A network, ready to restore NumPy tiles. On a CPU this needs no PyTorch, which takes seconds to import."""
 
 import numpy as np
-import torch
 
-from sparseloom.backend import choose_device
-from sparseloom.lista.network import ConvLista
+from sparseloom.lista.passes_cpu import Banks, Batch, infer
+from sparseloom.lista.weights import Weights
 
-CPU_TILE_VALUES = 14_000_000  # about 0.8 GB of planes and codes for the shipped grey model
-GPU_TILE_PIXELS = 2**25  # keeps the kernels' offsets within one image in 32 bits
+TILE_VALUES = 14_000_000  # about 0.8 GB of planes and codes for the shipped grey model
 
 
 class NetworkEngine:
-    def __init__(self, network: ConvLista, device: str) -> None:
-        self.device = choose_device(device, "torch")
-        placed = network.analysis.device.type == self.device and network.analysis.dtype == torch.float32
-        self._network = network if placed else copy.deepcopy(network).to(self.device, torch.float32)
-        self.channels, self.halo, self.multiple = network.channels, network.halo, network.architecture.stride
-        self.sigma_range, self.tasks = network.sigma_range, (network.task,)
+    device = "cpu"
+
+    def __init__(self, weights: Weights) -> None:
+        self._architecture = shape = weights.architecture
+        self.channels, self.halo, self.multiple = shape.channels, shape.halo, shape.stride
+        self.sigma_range, self.tasks = weights.sigma_range, (weights.task,)
+        self._place(weights)
+
+    def _place(self, weights: Weights) -> None:
+        self._threshold = weights.arrays["threshold"]
+        filters = self._architecture.step_filters(np, weights.arrays["analysis"], weights.arrays["synthesis"])
+        self._banks = Banks(*filters, self._architecture.stride)
 
     def tile_pixels(self) -> int:
-        if self.device == "cpu":
-            return CPU_TILE_VALUES // self.channels
-        shape = self._network.architecture
-        per_pixel = 4 * (4 * shape.filters + 2 * shape.channels * shape.filter_size**2) // shape.stride**2 + 64
-        free = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-        return min(free // (2 * per_pixel), GPU_TILE_PIXELS)
+        return TILE_VALUES // self.channels
 
-    @torch.no_grad()
     def _run(self, tile: np.ndarray, sigma: float, known: np.ndarray | None) -> np.ndarray:
-        image = torch.from_numpy(tile).to(self._network.analysis.device).permute(2, 0, 1)[None]
-        mask = None if known is None else torch.from_numpy(known).to(image.device)[None, None]
-        return self._network(image, sigma, mask, mean=image.new_zeros(()))[0].permute(1, 2, 0).cpu().numpy()
+        height, width, _ = tile.shape
+        padding = [(0, -side % self.multiple) for side in (height, width)]
+        if height % self.multiple or width % self.multiple:
+            tile = np.pad(tile, [*padding, (0, 0)], "edge")
+        mask = None if known is None else np.pad(known, padding)[None, None]
+        thresholds = self._architecture.step_thresholds(np, self._threshold, np.array([sigma], np.float32))
+        restored = infer(Batch(self._banks, tile.transpose(2, 0, 1)[None], mask, thresholds))
+        return restored[0, :, :height, :width].transpose(1, 2, 0)
 
     def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
         return self._run(tile, sigma, None)

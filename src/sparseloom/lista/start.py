@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.architecture import Architecture
+from sparseloom.lista.network import ConvLista
 
 THRESHOLD_IN_SIGMAS = 0.7
 

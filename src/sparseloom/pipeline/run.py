@@ -16,6 +16,7 @@ from sparseloom.pipeline.job import RECORD
 from sparseloom.pipeline.plan import Plan
 from sparseloom.pipeline.tracking.destination import Destination, runs_page
 from sparseloom.pipeline.tracking.tracker import Tracker
+from sparseloom.shutdown import skip_final_collection
 
 
 class Run:
@@ -27,6 +28,7 @@ class Run:
         except (InputError, OSError) as error:
             sys.exit(f"error: {error}")
         self._tracker = Tracker(Destination.of(settings.tracking), self.plan.variants)
+        skip_final_collection()
         atexit.register(self._finish)  # Snakemake's handlers do not fire when there is nothing to do
 
     def _on_cluster(self) -> bool:

@@ -1,13 +1,16 @@
 """Train the denoising network, or fine-tune it for inpainting."""
 
 from dataclasses import fields
+from pathlib import Path
 
 from sparseloom.backend import choose_device
 from sparseloom.dictionary.model import Dictionary
+from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.batches import Batches, Degradation
-from sparseloom.lista.network import Architecture, ConvLista
+from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.lista.training import Course, Recipe, train
+from sparseloom.lista.weights import Weights
 from sparseloom.modelfile import read_model
 from sparseloom.pipeline.job import MODEL, Job
 from sparseloom.pipeline.pictures import masks_of
@@ -18,10 +21,14 @@ from sparseloom.store import Store
 VALIDATION_CROPS, VALIDATION_SIZE, VALIDATION_SEED = 16, 128, 2**40
 
 
+def _read(path: Path) -> ConvLista:
+    return ConvLista.from_weights(Weights.from_saved(*read_model(path)))
+
+
 def _denoiser(job: Job, store: Store) -> ConvLista:
     sigmas = [entry.sigma for entry in store.entries] if store.noisy else [s / 255 for s in job.settings["sigma_range"]]
     if "pretrained" in job.files:
-        network = ConvLista.from_saved(*read_model(job.files["pretrained"][0].checked()))
+        network = _read(job.files["pretrained"][0].checked())
         network.sigma_range = min(sigmas), max(sigmas)
         return network
     network, atoms = ConvLista(Architecture(**job.settings["architecture"]), (min(sigmas), max(sigmas))), None
@@ -35,7 +42,7 @@ def _start(job: Job, store: Store) -> tuple[ConvLista, Degradation]:
     if "denoiser" not in job.inputs:
         network = _denoiser(job, store)
         return network, Degradation(network.sigma_range)
-    network = ConvLista.from_saved(*read_model(job.input("denoiser") / MODEL))
+    network = _read(job.input("denoiser") / MODEL)
     network.task, network.sigma_range = "inpaint", (network.sigma_range[0],) * 2
     return network, Degradation(network.sigma_range, tuple(job.settings["missing"]), masks_of(job))
 

@@ -14,6 +14,7 @@ from sparseloom.pipeline.tracking.contents import state_of
 from sparseloom.pipeline.tracking.destination import Destination
 from sparseloom.pipeline.tracking.publisher import Publisher, describe
 from sparseloom.pipeline.variant import Variant
+from sparseloom.shutdown import skip_final_collection
 
 POLL_SECONDS, RETRY_SECONDS = 2, 30
 
@@ -44,6 +45,7 @@ def _follow(destination: Destination, variants: list[Variant]) -> str:
 
 
 def main() -> None:
+    skip_final_collection()
     destination, keys = json.loads(sys.stdin.readline())
     variants = [Variant.read(VARIANTS / f"{key}.json") for key in keys]
     while True:

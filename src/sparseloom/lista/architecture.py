@@ -1,0 +1,51 @@
+"""A network's sizes, and how its stored weights become each step's. `xp` is NumPy or PyTorch, as the arrays are."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+from sparseloom.lista.geometry import Geometry
+
+
+@dataclass(frozen=True)
+class Architecture:
+    steps: int
+    filters: int
+    filter_size: int
+    stride: int
+    channels: int = 1
+    tied: bool = False  # the paper's network: all steps share filters of one norm, and the decoder has its own
+    thresholds: str = "affine"  # in sigma; or "proportional", or "constant"
+
+    @property
+    def tied_norm(self) -> float:
+        """Of every tied filter, so that analysis then synthesis has a gain near one, as ISTA needs."""
+        return self.stride / self.filters**0.5
+
+    @property
+    def halo(self) -> int:
+        """No pixel further away than this affects an output pixel."""
+        return (self.steps * Geometry(self.filter_size, self.stride).reach + 1) * self.stride
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the stored weights. `threshold` is the offset, then the slope in sigma."""
+        bank = (self.filters, self.channels, self.filter_size, self.filter_size)
+        encoders, decoders = (1, 2) if self.tied else (self.steps, self.steps)
+        return {"analysis": (encoders, *bank), "synthesis": (decoders, *bank), "threshold": (2, encoders, self.filters)}
+
+    def step_filters(self, xp: ModuleType, analysis: Any, synthesis: Any) -> tuple[Any, Any]:
+        """Each step's analysis and synthesis filters, (steps, filters, channels, size, size)."""
+        if not self.tied:
+            return analysis, synthesis
+        analysis, synthesis = (
+            bank * (self.tied_norm / xp.sqrt((bank * bank).sum((2, 3, 4), keepdims=True).clip(min=1e-24)))
+            for bank in (analysis, synthesis)
+        )
+        shared = xp.broadcast_to(synthesis[:1], (self.steps - 1, *synthesis.shape[1:]))
+        return xp.broadcast_to(analysis, (self.steps, *analysis.shape[1:])), xp.concatenate([shared, synthesis[1:]])
+
+    def step_thresholds(self, xp: ModuleType, threshold: Any, sigma: Any) -> Any:
+        """(steps, batch, filters), for one sigma an image."""
+        kind, (offset, slope) = self.thresholds, threshold[:, :, None]
+        levels = offset * (kind != "proportional") + slope * (kind != "constant") * sigma[:, None]
+        return xp.broadcast_to(levels, (self.steps, *levels.shape[1:]))
