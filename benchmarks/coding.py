@@ -1,5 +1,7 @@
 """OMP beside SPAMS, scikit-learn and, on a GPU, orthogonal-matching-pursuit-gpu."""
 
+from functools import partial
+
 import numpy as np
 import spams
 from sklearn.linear_model import orthogonal_mp_gram
@@ -36,6 +38,19 @@ def on_cpu(name, signals, atoms, sparsity):
     )
 
 
+def with_masks(name, signals, atoms, sparsity):
+    signals = signals[:20_000]
+    for missing in (0.5, 0.1):
+        known = np.random.default_rng(0).random(signals.shape) >= missing
+        given = signals * known
+        codes, ours = timed(partial(sparse_encode, given, atoms, sparsity=sparsity, mask=known), 5)
+        options = {"L": sparsity, "eps": 1e-12, "numThreads": thread_count()}
+        theirs, peer = timed(partial(spams.ompMask, given.T, atoms.T, known.T, **options))
+        errors = [np.linalg.norm((given - each @ atoms) * known) / np.linalg.norm(given) for each in (codes, theirs.T)]
+        assert errors[0] < 1.4 * errors[1] < 0.7  # ompMask leaves larger residuals than omp does
+        compare(f"{name}, {missing:.0%} unknown", ours, "SPAMS", peer, "residuals {:.3f}, {:.3f}".format(*errors))
+
+
 def on_gpu(name, signals, atoms, sparsity):
     import cupy
     import torch
@@ -69,5 +84,6 @@ def main():
         on_cpu(name, signals.astype(np.float64), atoms.astype(np.float64), sparsity)
         if number == 0:
             against_scikit_learn(*single)
+            with_masks(*single)
         if HAS_GPU:
             on_gpu(*single)

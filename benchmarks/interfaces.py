@@ -42,6 +42,9 @@ def features(folder, name, clean):
                 f"{name}, {task}, {'DCT' if model else 'shipped':<8} Python {python:6.2f} s, command {command:6.2f} s",
                 flush=True,
             )
+    dead = np.random.default_rng(0).random(known.shape) < 0.001
+    seconds = timed(lambda: inpaint(given, ~dead, model=folder / "dct.safetensors"), 1)[1]
+    print(f"{name}, inpaint 0.1% of pixels, DCT: Python {seconds:.2f} s")
     whole = timed_command(*SPARSELOOM, "run", cwd=folder)[0]
     job = read_json(max(folder.glob("results/restore/*/record.json"), key=lambda path: path.stat().st_mtime))[
         "job_seconds"

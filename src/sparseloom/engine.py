@@ -21,4 +21,5 @@ class Engine(Protocol):
 
     def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray: ...
 
-    def inpaint(self, tile: np.ndarray, known: np.ndarray) -> np.ndarray: ...
+    def inpaint(self, tile: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The result need only hold at `wanted` pixels."""

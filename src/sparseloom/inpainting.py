@@ -43,11 +43,14 @@ def inpaint_plane(plane: np.ndarray, known: np.ndarray, engine: Engine, keep_kno
     gain = np.float32(plane.shape[2] ** 0.5)  # of brightness, in that basis
     for window, core, inner in tiles(known.shape, engine.halo, engine.multiple, engine.tile_pixels() // 2):
         tile, mask = unit[window], np.ascontiguousarray(given[window])
+        wanted = np.zeros_like(mask)
+        wanted[inner] = ~known[core] if keep_known else True
+        if not wanted.any():
+            continue
         if engine.channels == plane.shape[2]:
-            filled = engine.inpaint(np.ascontiguousarray(tile), mask)
+            filled = engine.inpaint(np.ascontiguousarray(tile), mask, wanted)
         else:
-            parts = [engine.inpaint((tile @ row / gain)[..., None], mask) for row in basis]
+            parts = [engine.inpaint((tile @ row / gain)[..., None], mask, wanted) for row in basis]
             filled = np.concatenate(parts, axis=2) @ basis * gain
-        wanted = ~known[core] if keep_known else np.ones_like(known[core])
-        out[core][wanted] = to_dtype(filled[inner][wanted] * np.float64(scale) + means, out.dtype)
+        out[window][wanted] = to_dtype(filled[wanted] * np.float64(scale) + means, out.dtype)
     return out

@@ -7,12 +7,12 @@ from sparseloom.simd import NARROW, at, dot, kernel, lanes, load, store, zeros
 
 
 @kernel
-def _cut(image: np.ndarray, size: int, patches: np.ndarray) -> None:
+def _cut(image: np.ndarray, size: int, places: np.ndarray, patches: np.ndarray) -> None:
     _, width, channels = image.shape
     columns, span, step = width - size + 1, size * channels, lanes(at(image, 0), NARROW)
     whole = span - span % step
-    for n in range(len(patches)):
-        source, target = at(image, (n + n // columns * (size - 1)) * channels), at(patches, n * size * span)
+    for n, place in enumerate(places):
+        source, target = at(image, (place + place // columns * (size - 1)) * channels), at(patches, n * size * span)
         for x in range(0, whole, step):
             for y in range(size):
                 store(target, y * span + x, load(source, y * width * channels + x, NARROW))
@@ -22,30 +22,23 @@ def _cut(image: np.ndarray, size: int, patches: np.ndarray) -> None:
 
 
 @kernel
-def _paste(patches: np.ndarray, size: int, image: np.ndarray) -> None:
+def _paste(patches: np.ndarray, size: int, places: np.ndarray, image: np.ndarray) -> None:
     _, width, channels = image.shape
     columns, span, step = width - size + 1, size * channels, lanes(at(image, 0), NARROW)
     whole = span - span % step
-    for n in range(len(patches)):
-        source, target = at(patches, n * size * span), at(image, (n + n // columns * (size - 1)) * channels)
+    for n, place in enumerate(places):
+        source, target = at(patches, n * size * span), at(image, (place + place // columns * (size - 1)) * channels)
         for x in range(0, whole, step):
             for y in range(size):
-                place = y * width * channels + x
-                store(target, place, load(target, place, NARROW) + load(source, y * span + x, NARROW))
+                offset = y * width * channels + x
+                store(target, offset, load(target, offset, NARROW) + load(source, y * span + x, NARROW))
         for x in range(whole, span):
             for y in range(size):
                 target[y * width * channels + x] += source[y * span + x]
 
 
-def all_patches(image: Array, size: int) -> Array:
-    """Every patch, row by row, as (count, size * size * channels)."""
-    xp, (height, width, channels) = array_module(image), image.shape
-    image = xp.ascontiguousarray(image)
-    if on_gpu(image):
-        return xp.ascontiguousarray(_windows(image, size)).reshape(-1, size * size * channels)
-    patches = np.empty(((height - size + 1) * (width - size + 1), size * size * channels), image.dtype)
-    _cut(image, size, patches)
-    return patches
+def _every_place(shape: tuple[int, ...], size: int) -> np.ndarray:
+    return np.arange((shape[0] - size + 1) * (shape[1] - size + 1))
 
 
 def _windows(image: Array, size: int) -> Array:
@@ -53,19 +46,35 @@ def _windows(image: Array, size: int) -> Array:
     return array_module(image).lib.stride_tricks.as_strided(image, shape, image.strides[:2] + image.strides)
 
 
+def all_patches(image: Array, size: int, places: Array | None = None) -> Array:
+    """Every patch, row by row, as (count, size * size * channels); or, unchecked, the rows `places` of that."""
+    xp, length = array_module(image), size * size * image.shape[2]
+    image = xp.ascontiguousarray(image)
+    if on_gpu(image):
+        patches = xp.ascontiguousarray(_windows(image, size)).reshape(-1, length)
+        return patches if places is None else patches[places]
+    places = _every_place(image.shape, size) if places is None else places
+    patches = np.empty((len(places), length), image.dtype)
+    _cut(image, size, places, patches)
+    return patches
+
+
 def patches_at(image: np.ndarray, size: int, places: np.ndarray) -> np.ndarray:
-    """The given rows of `all_patches`."""
+    """The given rows of `all_patches`, for any dtype and with no kernel to load."""
     return _windows(image, size)[np.divmod(places, image.shape[1] - size + 1)].reshape(len(places), -1)
 
 
-def sum_patches(patches: Array, size: int, shape: tuple[int, ...]) -> Array:
+def sum_patches(patches: Array, size: int, shape: tuple[int, ...], places: Array | None = None) -> Array:
     """The transpose of `all_patches`: an image of this shape, with each patch added at its place."""
     xp = array_module(patches)
     image, patches = xp.zeros(shape, patches.dtype), xp.ascontiguousarray(patches)
     if not on_gpu(patches):
-        _paste(patches, size, image)
+        _paste(patches, size, _every_place(shape, size) if places is None else places, image)
         return image
     rows, columns = shape[0] - size + 1, shape[1] - size + 1
+    if places is not None:
+        given, patches = patches, xp.zeros((rows * columns, patches.shape[1]), patches.dtype)
+        patches[places] = given
     grid = patches.reshape(rows, columns, size, size, shape[2])
     for y, x in np.ndindex(size, size):
         image[y : y + rows, x : x + columns] += grid[:, :, y, x]

@@ -6,6 +6,7 @@ They run inside a kernel's own loop on a few rows at a time, so their results ne
 import numpy as np
 
 from sparseloom.simd import (
+    NARROW,
     PANEL,
     WIDE,
     Pointer,
@@ -36,10 +37,10 @@ def as_table(rows: np.ndarray) -> np.ndarray:
     return table
 
 
-def as_panels(rows: np.ndarray) -> np.ndarray:
+def as_panels(rows: np.ndarray, panel_bytes: int = PANEL) -> np.ndarray:
     """Lay (..., n, m) rows out for `add_products`, as (..., panels, m, panel width)."""
     columns = as_table(rows.swapaxes(-1, -2))
-    panels = columns.reshape(*columns.shape[:-1], -1, PANEL // rows.itemsize).swapaxes(-2, -3)
+    panels = columns.reshape(*columns.shape[:-1], -1, panel_bytes // rows.itemsize).swapaxes(-2, -3)
     packed = aligned_zeros(panels.shape, rows.dtype)
     packed[:] = panels
     return packed
@@ -94,3 +95,12 @@ def clear(out: Pointer, count: int) -> None:
     """Zero whole wide vectors."""
     for offset in range(0, count, lanes(out, WIDE)):
         store(out, offset, zeros(out, WIDE))
+
+
+@helper
+def copy_to(source: Pointer, count: int, target: Pointer) -> None:
+    whole = count - count % lanes(source, NARROW)
+    for d in range(0, whole, lanes(source, NARROW)):
+        store(target, d, load(source, d, NARROW))
+    for d in range(whole, count):
+        target[d] = source[d]

@@ -25,9 +25,9 @@ NARROW = 32
 WIDE = 256  # eight AVX2 registers: enough independent sums to hide the latency of a multiply-add
 PANEL = 128 if binding.get_host_cpu_features().get("avx512f") else 64
 
-# Numba's cache notices edits to a kernel's own file only, and kernels inline these two as well.
-_INLINED = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("simd.py", "products.py"))
-_REVISION = hashlib.sha256(_INLINED).hexdigest()[:8]
+# Numba's cache notices edits to a kernel's own file only, and kernels inline these as well.
+_INLINED = [Path(__file__).parent / name for name in ("simd.py", "products.py", "coding/screening.py")]
+_REVISION = hashlib.sha256(b"".join(path.read_bytes() for path in _INLINED)).hexdigest()[:8]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -66,8 +66,12 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(element, kind.lanes))
 
 
+def _indices(lanes: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+
+
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
+    return builder.shuffle_vector(vector, vector, _indices(lanes))
 
 
 def _as_vector(context: Any, builder: Any, value: Any, given: Any, kind: VectorType) -> Any:
@@ -185,6 +189,17 @@ def magnitude(_: Any, a: Any) -> Any:
 
 
 @intrinsic
+def inverse_root(_: Any, a: Any, least: Any) -> Any:
+    """1 / √a, or 0 where `a` is not above `least`."""
+
+    def emit(builder: Any, x: Any, limit: Any) -> Any:
+        root = builder.fdiv(x.type([1] * x.type.count), _llvm(builder, "sqrt", x))
+        return builder.select(builder.fcmp_ordered(">", x, limit), root, x.type(None))
+
+    return _lanewise((a, least), emit)
+
+
+@intrinsic
 def shrink(_: Any, a: Any, threshold: Any) -> Any:
     """Soft thresholding."""
     return _lanewise(
@@ -211,9 +226,45 @@ def equal_bits(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def at_least_bits(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise((a, b), lambda builder, x, y: _bits(builder, builder.fcmp_ordered(">=", x, y)), types.int64)
+
+
+@intrinsic
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The place of the lowest set bit."""
     return types.int64(bits), lambda context, builder, signature, values: builder.cttz(values[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def interleave(_: Any, a: Any, b: Any) -> Any:
+    """a[0], b[0], a[1], b[1], ..."""
+    order = [lane // 2 + lane % 2 * a.lanes for lane in range(2 * a.lanes)]
+    kind = VectorType(a.dtype, a.lanes * a.dtype.bitwidth // 4)
+    return kind(a, b), lambda context, builder, signature, values: builder.shuffle_vector(*values, _indices(order))
+
+
+@intrinsic
+def pair_products(_: Any, a: Any, pair: Any) -> Any:
+    """a[2i] * pair[0] + a[2i + 1] * pair[1], from int16 to int32: one instruction a register on x86."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors = values[0], _shuffle(builder, values[1], [0, 1] * (a.lanes // 2))
+        products = builder.mul(*(builder.sext(each, ir.VectorType(ir.IntType(32), a.lanes)) for each in factors))
+        return builder.add(*(_shuffle(builder, products, list(range(first, a.lanes, 2))) for first in (0, 1)))
+
+    return VectorType(types.int32, 2 * a.lanes)(a, pair), generate
+
+
+@intrinsic
+def to_single(_: Any, a: Any) -> Any:
+    """From integers."""
+    kind = VectorType(types.float32, 4 * a.lanes)
+    return kind(a), lambda context, builder, signature, values: builder.sitofp(values[0], context.get_value_type(kind))
+
+
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.add(a, b) if isinstance(a.type.element, ir.IntType) else builder.fadd(a, b)
 
 
 def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:
@@ -221,5 +272,5 @@ def _define_operator(symbol: Any, emit: Callable[..., Any]) -> None:
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, VectorType) else None)
 
 
-_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.add, _add)
 _define_operator(operator.mul, ir.IRBuilder.fmul)

@@ -107,8 +107,10 @@ def test_an_exact_mixture_gets_no_extra_atom(encode, random):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_mask_gives_the_problem_on_the_known_entries(encode, random, dtype):
-    atoms, signals, mask = unit_atoms(random, 60, 30), random.standard_normal((8, 30)), random.random((8, 30)) < 0.6
+@pytest.mark.parametrize(("n_atoms", "share"), [(60, 0.6), (150, 0.4), (150, 0.95)])
+def test_a_mask_gives_the_problem_on_the_known_entries(encode, random, dtype, n_atoms, share):
+    atoms, signals = unit_atoms(random, n_atoms, 30), random.standard_normal((8, 30))
+    mask = random.random((8, 30)) < share
     mask[0] = False
     codes = encode(np.where(mask, signals, np.nan).astype(dtype), atoms, sparsity=6, mask=mask)
     assert not codes[0].any()
@@ -116,6 +118,21 @@ def test_a_mask_gives_the_problem_on_the_known_entries(encode, random, dtype):
         lengths = np.linalg.norm(atoms[:, known], axis=1)
         expected = orthogonal_mp(atoms[:, known].T / lengths, signal[known], n_nonzero_coefs=6) / lengths
         np.testing.assert_allclose(code, expected, atol=1e-3)
+
+
+def test_a_mask_limits_the_atoms_to_the_known_entries(encode, random):
+    atoms, signals = unit_atoms(random, 90, 30), random.standard_normal((40, 30), np.float32)
+    mask = random.random((40, 30)) < np.linspace(0.3, 1, 40)[:, None]
+    codes = encode(signals, atoms, sparsity=30, mask=mask)
+    assert ((codes != 0).sum(axis=1) <= mask.sum(axis=1)).all()
+    np.testing.assert_allclose((codes @ atoms)[mask], signals[mask], atol=1e-4)
+
+
+def test_atoms_that_lie_almost_wholly_on_an_unknown_entry_stay_accurate(encode, random):
+    atoms, signals, known = unit_atoms(random, 60, 30), random.standard_normal((8, 30), np.float32), np.arange(30) > 0
+    atoms[:, 0] = 1000
+    expected = encode(signals[:, known], atoms[:, known], sparsity=6)
+    np.testing.assert_allclose(encode(signals, atoms, sparsity=6, mask=known), expected, atol=1e-3)
 
 
 def test_layout_and_mixed_precision_do_not_matter(encode, random):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_from_patches_2d
 from sklearn.linear_model import orthogonal_mp
-from support.samples import camera, cat, noisy
+from support.samples import camera, cat, noisy, unit_atoms
 
 from sparseloom import patches as patches_module
 from sparseloom.backend import to_device, to_host
@@ -39,6 +39,41 @@ def test_denoising_is_section_3_2_2_over_scikit_learn(image, device):
     np.testing.assert_allclose(to_host(ours), expected, atol=0.01)
 
 
+def test_inpainting_is_a_weighted_average_over_scikit_learn(random, device):
+    image, known = camera(15)[..., None] / np.float32(255), random.random((15, 15)) < 0.7
+    learned = unit_atoms(random, 100, 16, np.float32)
+    atoms, (total, shares) = np.vstack([np.full(16, 0.25), learned[:-1]]), np.zeros((2, 15, 15))
+    for top, left in np.ndindex(12, 12):
+        window = np.s_[top : top + 4, left : left + 4]
+        if (top + left) % 2 == 0 or {top, left} & {0, 11}:
+            values, usable = image[window].ravel().astype(float), known[window].ravel()
+            mean, lengths = values[usable].mean(), np.linalg.norm(atoms[:, usable], axis=1)
+            fits = (
+                orthogonal_mp(atoms[:, usable].T / lengths, values[usable] - mean, n_nonzero_coefs=n) if n else 0
+                for n in range(9)
+            )
+            for fit in fits:
+                estimate = (fit / lengths) @ atoms + mean
+                if (error := np.square(estimate - values)[usable].sum()) <= 0.01**2 * 8:
+                    break
+            weight = usable.sum() / (error / usable.sum() + 0.01**2)
+            total[window] += weight * estimate.reshape(4, 4)
+            shares[window] += weight
+    given = (image * known[..., None], known[..., None].astype(np.float32), ~known, learned)
+    ours = to_host(patch_restore.inpaint_patches(*(to_device(each, device) for each in given), 4, 0.01))
+    np.testing.assert_allclose(ours[~known, 0], (total / shares)[~known], atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 8])
+@pytest.mark.parametrize("shape", [(8, 8), (9, 14), (21, 20)])
+def test_every_wanted_pixel_is_covered_by_a_coded_patch(random, shape, size, device):
+    image, wanted = np.full((*shape, 1), 3, np.float32), random.random(shape) < 0.3
+    wanted[:: shape[0] - 1, :: shape[1] - 1] = True
+    given = (image, np.ones_like(image), wanted, unit_atoms(random, 70, size * size, np.float32))
+    ours = to_host(patch_restore.inpaint_patches(*(to_device(each, device) for each in given), size, 0.01))
+    np.testing.assert_allclose(ours[wanted], 3, rtol=1e-5)
+
+
 @pytest.mark.parametrize("chunk", [7, 100])
 def test_the_chunk_size_does_not_matter(monkeypatch, random, chunk):
     image, atoms = noisy(camera(40))[..., None], dct_atoms(256, 8)
@@ -46,7 +81,7 @@ def test_the_chunk_size_does_not_matter(monkeypatch, random, chunk):
 
     def both():
         return patch_restore.denoise_patches(image, atoms, 8, 25), patch_restore.inpaint_patches(
-            image, mask, atoms, 8, 1
+            image, mask, mask[..., 0] == 0, atoms, 8, 1
         )
 
     def small_coder(stack):

@@ -209,7 +209,10 @@ def test_the_engine_computes_the_module(random, shape, tied):
     network.threshold.abs_()
     tile, known = random.standard_normal(shape, np.float32), random.random(shape[:2]) < 0.5
     engine, image = NetworkEngine(network.weights()), torch.tensor(tile).permute(2, 0, 1)[None].double()
-    for ours, sigma, mask in ((engine.denoise(tile, 0.1), 0.1, None), (engine.inpaint(tile, known), 0.05, known)):
+    for ours, sigma, mask in (
+        (engine.denoise(tile, 0.1), 0.1, None),
+        (engine.inpaint(tile, known, known), 0.05, known),
+    ):
         expected = network.double()(image, sigma, None if mask is None else torch.tensor(mask), mean=torch.zeros(()))
         np.testing.assert_allclose(ours, expected[0].permute(1, 2, 0), atol=1e-5)
 

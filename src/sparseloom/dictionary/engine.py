@@ -12,11 +12,13 @@ INPAINTING_TOLERANCE = 0.01  # a pixel, in unit range
 
 
 class DictionaryEngine:
-    multiple, sigma_range, tasks = 1, (1e-30, math.inf), ("denoise", "inpaint")
+    multiple = 2  # keeps inpainting's chequerboard in step across tiles
+    sigma_range, tasks = (1e-30, math.inf), ("denoise", "inpaint")
 
     def __init__(self, dictionary: Dictionary, device: str) -> None:
         self.device = choose_device(device)
-        self.channels, self.halo, self._size = dictionary.channels, dictionary.halo, dictionary.patch_size
+        self.channels, self._size = dictionary.channels, dictionary.patch_size
+        self.halo = self._size  # inpainting codes extra patches along a tile's border
         self._atoms = to_device(dictionary.atoms, self.device)
 
     def tile_pixels(self) -> int:
@@ -31,7 +33,8 @@ class DictionaryEngine:
         restored = denoise_patches(self._placed(tile), self._atoms, self._size, sigma)
         return to_host(restored)[: tile.shape[0], : tile.shape[1]]
 
-    def inpaint(self, tile: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def inpaint(self, tile: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         mask = self._placed(np.broadcast_to(known[..., None], tile.shape))
-        restored = inpaint_patches(self._placed(tile), mask, self._atoms, self._size, INPAINTING_TOLERANCE)
+        needed = self._placed(wanted[..., None])[..., 0] != 0
+        restored = inpaint_patches(self._placed(tile), mask, needed, self._atoms, self._size, INPAINTING_TOLERANCE)
         return to_host(restored)[: tile.shape[0], : tile.shape[1]]

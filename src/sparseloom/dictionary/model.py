@@ -31,11 +31,6 @@ class Dictionary:
     def patch_size(self) -> int:
         return round((np.shape(self.atoms)[1] / self.channels) ** 0.5)
 
-    @property
-    def halo(self) -> int:
-        """No pixel further away than this affects an output pixel."""
-        return self.patch_size - 1
-
     def as_patches(self) -> np.ndarray:
         """(n_atoms, size, size, channels)"""
         return self.atoms.reshape(-1, self.patch_size, self.patch_size, self.channels)

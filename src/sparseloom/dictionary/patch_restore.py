@@ -32,53 +32,74 @@ def _box_sums(values: Array, size: int) -> Array:
     return values
 
 
-def _average(coder: Coder, image: Array, size: int, estimate: Callable[[Window], tuple[Array, Array]]) -> Array:
-    """Average the overlapping (centred patches, means) that `estimate` gives for each window."""
-    xp, (height, width, channels) = array_module(image), image.shape
+def _sum_blocks(coder: Coder, total: Array, size: int, sums_in: Callable[[Window], Array]) -> Array:
+    """Add what `sums_in` gives for windows that together hold every patch once."""
+    height, width, _ = total.shape[-3:]
     columns = min(width - size + 1, coder.chunk)
     rows = max(coder.chunk // columns, 1)
-
-    def restore_block(corner: tuple[int, int]) -> tuple[Window, Array]:
-        window = np.s_[corner[0] : corner[0] + rows + size - 1, corner[1] : corner[1] + columns + size - 1]
-        (patches, means), shape = estimate(window), image[window].shape
-        means = means.reshape(shape[0] - size + 1, -1, channels)
-        return window, sum_patches(patches, size, shape) + _box_sums(means, size)
-
-    total = xp.zeros_like(image)
     corners = product(range(0, height - size + 1, rows), range(0, width - size + 1, columns))
-    for window, block in spread(coder, restore_block, corners):
-        total[window] += block
+    windows = [np.s_[top : top + rows + size - 1, left : left + columns + size - 1] for top, left in corners]
+    for window, block in zip(windows, spread(coder, sums_in, windows)):
+        total[..., window[0], window[1], :] += block
+    return total
+
+
+def denoise_patches(image: Array, atoms: Array, size: int, sigma: float) -> Array:
+    """Code every patch until its residual is no larger than the noise, and average."""
+    xp, (height, width, channels) = array_module(image), image.shape
+
+    def sums_in(window: Window) -> Array:
+        patches, shape = all_patches(image[window], size), image[window].shape
+        means = remove_means(patches, channels).reshape(shape[0] - size + 1, -1, channels)
+        estimates = coder.decode(coder.encode(patches[None], None, noise_bound(coder.length, sigma)))[0]
+        return sum_patches(estimates, size, shape) + _box_sums(means, size)
+
+    with serial_blas():
+        coder = coder_for(atoms[None])
+        total = _sum_blocks(coder, xp.zeros_like(image), size, sums_in)
     total /= xp.asarray(coverage(height, size))[:, None, None]
     total /= xp.asarray(coverage(width, size))[:, None]
     return total
 
 
-def denoise_patches(image: Array, atoms: Array, size: int, sigma: float) -> Array:
-    """Code every patch until its residual is no larger than the noise."""
-
-    def estimate(window: Window) -> tuple[Array, Array]:
-        patches = all_patches(image[window], size)
-        means = remove_means(patches, image.shape[2])
-        return coder.decode(coder.encode(patches[None], None, noise_bound(coder.length, sigma)))[0], means
-
-    with serial_blas():
-        coder = coder_for(atoms[None])
-        return _average(coder, image, size, estimate)
+def _worth_coding(wanted: Array, size: int) -> Array:
+    """By top left corner, the patches that hold a wanted pixel and lie on the border or on a chequerboard."""
+    height, width = wanted.shape
+    chosen = _box_sums(wanted, size)[size - 1 : height, size - 1 : width].copy()
+    if size > 1:
+        chosen[1:-1:2, 2:-1:2] = chosen[2:-1:2, 1:-1:2] = False
+    return chosen
 
 
-def inpaint_patches(image: Array, mask: Array, atoms: Array, size: int, tolerance: float) -> Array:
-    """Code the known pixels of every patch, to within `tolerance` a pixel. `mask` is like `image`, of 0 and 1."""
-    xp, channels = array_module(image), image.shape[2]
+def inpaint_patches(image: Array, mask: Array, wanted: Array, atoms: Array, size: int, tolerance: float) -> Array:
+    """Code the known pixels of patches, to within `tolerance` a pixel, and average with the best fits weighted most.
 
-    def estimate(window: Window) -> tuple[Array, Array]:
-        patches, known = all_patches(image[window], size), all_patches(mask[window], size)
+    `mask` is like `image`, of 0 and 1. The result holds only where the (height, width) `wanted` is true.
+    """
+    xp, channels, chosen = array_module(image), image.shape[2], _worth_coding(wanted, size)
+
+    def sums_in(window: Window) -> Array:
+        shape = image[window].shape
+        places = xp.flatnonzero(chosen[window][: shape[0] - size + 1, : shape[1] - size + 1])
+        if not len(places):
+            return 0
+        patches, known = (all_patches(source[window], size, places) for source in (image, mask))
         means = remove_means(patches, channels, known)
         codes = coder.encode(patches[None], INPAINTING_SPARSITY * channels, bound, known[None])
-        return coder.decode(codes)[0], means
+        counts = xp.maximum(known @ xp.ones(coder.length, known.dtype), 0.01)
+        weights = (counts / (codes.error[0] / counts + tolerance**2)).astype(image.dtype)[:, None]
+        estimates = coder.decode(codes)[0]
+        estimates += means @ channel_members
+        estimates *= weights
+        shares = xp.broadcast_to(weights, estimates.shape)
+        return xp.stack([sum_patches(part, size, shape, places) for part in (estimates, shares)])
 
     # The mean of the known pixels is not the patch's, so constant atoms may correct it.
-    constants = xp.tile(xp.eye(channels, dtype=atoms.dtype), (1, size * size)) / size
+    # They displace the least used atoms of an overcomplete dictionary: 257 cost as much as 320.
+    channel_members = xp.tile(xp.eye(channels, dtype=atoms.dtype), (1, size * size))
+    atoms = xp.concatenate([channel_members / size, atoms[: max(len(atoms) - channels, atoms.shape[1])]])
     bound = tolerance * math.sqrt(atoms.shape[1] / 2)
     with serial_blas():
-        coder = coder_for(xp.concatenate([constants, atoms])[None])
-        return _average(coder, image, size, estimate)
+        coder = coder_for(atoms[None])
+        total, shares = _sum_blocks(coder, xp.zeros((2, *image.shape), image.dtype), size, sums_in)
+    return total / xp.maximum(shares, 1e-30)

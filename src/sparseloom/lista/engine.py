@@ -38,5 +38,5 @@ class NetworkEngine:
     def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
         return self._run(tile, sigma, None)
 
-    def inpaint(self, tile: np.ndarray, known: np.ndarray) -> np.ndarray:
+    def inpaint(self, tile: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return self._run(tile, self.sigma_range[0], known)
