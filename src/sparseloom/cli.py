@@ -17,15 +17,19 @@ def _overrides(arguments: argparse.Namespace) -> list[str]:
 
 def _settings(arguments: argparse.Namespace) -> Any:
     import yaml
+    from snakemake.utils import update_config
 
-    from sparseloom.pipeline.config import load_settings
+    from sparseloom.pipeline.config import load_settings, read_layer
 
     pairs = (pair.partition("=") for pair in _overrides(arguments))
     try:
         overrides = {key: yaml.safe_load(value) for key, _, value in pairs}
     except yaml.YAMLError as error:
         raise InputError(f"--config: {' '.join(str(error).split())}") from error
-    return load_settings(overrides)
+    merged: dict[str, Any] = {}
+    for layer in (*map(read_layer, arguments.configfile), overrides):
+        update_config(merged, layer)
+    return load_settings(merged)
 
 
 def _destination(arguments: argparse.Namespace) -> Any:
@@ -57,9 +61,9 @@ def _run(arguments: argparse.Namespace) -> int:
         shipped = root / "profiles" / Path(flags[index + 1]).name
         if flag == "--profile" and shipped.is_dir() and not Path(flags[index + 1]).exists():
             flags[index + 1] = str(shipped)
-    config = _overrides(arguments)
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(root / "Snakefile"), *flags]
-    os.execv(sys.executable, [*command, *(["--config", *config] if config else [])])
+    for flag, values in (("--configfile", arguments.configfile), ("--config", _overrides(arguments))):
+        flags += [flag, *values] if values else []
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(root / "Snakefile"), *flags])
 
 
 def _publish(arguments: argparse.Namespace) -> int:
@@ -146,6 +150,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     layers = argparse.ArgumentParser(add_help=False)
     layers.add_argument("--preset", metavar="NAME", help="smoke, paper, gpu or microscopy; ./config.yaml overrides it")
+    layers.add_argument(
+        "--configfile", nargs="+", action="extend", default=[], type=Path, metavar="FILE", help="more settings"
+    )
     layers.add_argument(
         "-C",
         "--config",
