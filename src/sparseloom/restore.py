@@ -14,7 +14,6 @@ from sparseloom.denoising import denoise_plane
 from sparseloom.engine import Engine
 from sparseloom.errors import InputError
 from sparseloom.images import check_pixels
-from sparseloom.inpainting import inpaint_plane
 from sparseloom.modelfile import model_path, read_model
 
 # On opponent colours, the deep grey network is still better than the small colour one.
@@ -94,6 +93,8 @@ class Restorer:
         return denoise_plane(plane, sigma, self.engine)
 
     def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool = True) -> np.ndarray:
+        from sparseloom.inpainting import inpaint_plane  # and SciPy, which denoising can mostly do without
+
         if known.shape != plane.shape[:2]:
             raise InputError(f"the mask is {known.shape}, but the picture is {plane.shape[:2]}")
         self._check(plane, known[..., None])

@@ -76,6 +76,38 @@ def test_scratches_and_wide_holes_follow_their_surroundings(model, width):
 
 
 @MODELS
+@pytest.mark.parametrize("missing", [0.1, 0.5])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_flat_object_far_from_the_mean_is_filled_flat(model, random, sign, missing):
+    clean, known = np.zeros((200, 200)), random.random((200, 200)) >= missing
+    clean[70:120, 70:120] = sign * 1000
+    assert np.abs(inpaint(clean * known, known, model=model) - clean)[78:112, 78:112].max() < 15
+
+
+def beads(random, brightness):
+    rows, columns = np.indices((300, 300))
+    spots = sum(np.exp(-((rows - y) ** 2 + (columns - x) ** 2) / 8) for y, x in ((40, 50), (200, 222)))
+    return brightness * spots + random.normal(100, 3, spots.shape)
+
+
+@MODELS
+@pytest.mark.parametrize("brightness", [1e3, 1e4, -1e6])
+def test_rare_bright_spots_are_filled_at_their_own_brightness(model, random, brightness):
+    clean, known = beads(random, brightness), random.random((300, 300)) < 0.7
+    error, inside = inpaint(clean * known, known, model=model) - clean, np.abs(clean - 100) > abs(brightness) / 10
+    assert np.linalg.norm(error[inside & ~known]) < 0.15 * np.linalg.norm(clean[inside & ~known])
+    assert error[100:160][~known[100:160]].std() < 5
+
+
+@MODELS
+def test_hot_pixels_do_not_spread_into_holes(model, random):
+    clean, known, hot = camera(160), random.random((160, 160)) < 0.7, np.zeros((160, 160), bool)
+    hot[10::40, 10::40] = True
+    plain, spoiled = inpaint(clean, known, model=model), inpaint(np.where(hot, 6e4, clean), known, model=model)
+    assert np.abs(spoiled - plain)[~hot].max() < 255 and psnr(plain[~hot], spoiled[~hot]) > 35
+
+
+@MODELS
 @pytest.mark.parametrize(
     ("gain", "offset", "dtype"),
     [
@@ -170,6 +202,7 @@ def test_stacks_go_plane_by_plane_and_alpha_is_kept():
 @pytest.mark.parametrize("kind", ["network", "dictionary"])
 def test_tiled_equals_untiled(monkeypatch, random, kind, device):
     given, known = noisy(cat(151))[:, :133], random.random((151, 133)) < 0.5
+    given[70:73, 40:43, 0] = 3000  # beyond what inpainting shows a model at once
     denoiser, filler = (DCT, DCT) if kind == "dictionary" else (small_network(), small_network("inpaint"))
 
     def both():
