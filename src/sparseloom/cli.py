@@ -61,9 +61,11 @@ def _run(arguments: argparse.Namespace) -> int:
         shipped = root / "profiles" / Path(flags[index + 1]).name
         if flag == "--profile" and shipped.is_dir() and not Path(flags[index + 1]).exists():
             flags[index + 1] = str(shipped)
+    command = [sys.executable, "-P", "-m", "snakemake"]
     for flag, values in (("--configfile", arguments.configfile), ("--config", _overrides(arguments))):
-        flags += [flag, *values] if values else []
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(root / "Snakefile"), *flags])
+        command += [flag, *values] if values else []
+    # In this order, those lists cannot swallow a target, and a `--` among the flags cannot swallow them.
+    os.execv(sys.executable, [*command, "--snakefile", str(root / "Snakefile"), *flags])
 
 
 def _publish(arguments: argparse.Namespace) -> int:

@@ -233,15 +233,20 @@ def test_a_saved_model_gives_the_same_output_in_a_new_process(model, tmp_path):
     assert (np.load(tmp_path / "out.npy") == denoise(dark, model=model)).all()
 
 
+class GpuEngineOnCpu(CudaNetworkEngine):
+    device = "cpu"
+
+
+@pytest.mark.parametrize("kind", [NetworkEngine, GpuEngineOnCpu])
 @pytest.mark.parametrize("tied", [False, True])
 @pytest.mark.parametrize("shape", [(24, 30, 1), (23, 31, 3)])
-def test_the_engine_computes_the_module(random, shape, tied):
+def test_the_engine_computes_the_module(random, shape, tied, kind):
     network = ConvLista(Architecture(3, 20, 7, 2, shape[2], tied), (0.05, 0.2)).requires_grad_(False)
     for weight in network.parameters():
         weight.copy_(torch.tensor(0.03 * random.standard_normal(weight.shape)))
     network.threshold.abs_()
     tile, known = random.standard_normal(shape, np.float32), random.random(shape[:2]) < 0.5
-    engine, image = NetworkEngine(network.weights()), torch.tensor(tile).permute(2, 0, 1)[None].double()
+    engine, image = kind(network.weights()), torch.tensor(tile).permute(2, 0, 1)[None].double()
     for ours, sigma, mask in (
         (engine.denoise(tile, 0.1), 0.1, None),
         (engine.inpaint(tile, known, known), 0.05, known),

@@ -105,6 +105,6 @@ def test_clean_takes_a_preset_in_either_spelling(finished, flags):
 def test_clean_layers_config_files_as_a_run_does(finished):
     (finished.folder / "more.yaml").write_text("lista: {steps: 3, train_steps: 7}\nevaluate: {sigmas: [15]}")
     flags = ["--configfile", "more.yaml", "--config", "lista={train_steps: 5}"]
-    finished.run(*flags)
+    finished.run(*flags, "--", "all")
     assert "0 unused" not in finished.call("clean", *flags, "--delete")
     assert finished.pending(*flags) == {} and "train_lista" in finished.pending()
