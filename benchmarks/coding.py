@@ -47,7 +47,7 @@ def with_masks(name, signals, atoms, sparsity):
         options = {"L": sparsity, "eps": 1e-12, "numThreads": thread_count()}
         theirs, peer = timed(partial(spams.ompMask, given.T, atoms.T, known.T, **options))
         errors = [np.linalg.norm((given - each @ atoms) * known) / np.linalg.norm(given) for each in (codes, theirs.T)]
-        assert errors[0] < 1.4 * errors[1] < 0.7  # ompMask leaves larger residuals than omp does
+        assert errors[0] < errors[1] < 0.5  # ompMask leaves larger residuals than omp does
         compare(f"{name}, {missing:.0%} unknown", ours, "SPAMS", peer, "residuals {:.3f}, {:.3f}".format(*errors))
 
 

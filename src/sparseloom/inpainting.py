@@ -51,10 +51,11 @@ def _fill(tile: np.ndarray, known: np.ndarray, wanted: np.ndarray, engine: Engin
 
 def _fill_layers(tile: np.ndarray, known: np.ndarray, wanted: np.ndarray, engine: Engine, peak: float) -> np.ndarray:
     """`peak` is the largest magnitude in the whole picture."""
-    filled = _fill(tile.clip(-LIMIT, LIMIT), known, wanted, engine)
+    within = tile.clip(-LIMIT, LIMIT)
+    filled = _fill(within, known, wanted, engine)
     if peak <= LIMIT:
         return filled
-    excess = tile - tile.clip(-LIMIT, LIMIT)
+    excess = tile - within
     # The second layer's errors are as large as its scale, so it counts only beside an excess, and within reason.
     least, most = (2 * extreme(excess, (5, 5, 1)) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
     beside = ((least < 0) | (most > 0)) & (np.abs(filled) > REACH) & wanted[..., None]

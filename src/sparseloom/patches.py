@@ -51,17 +51,19 @@ def all_patches(image: Array, size: int, places: Array | None = None) -> Array:
     xp, length = array_module(image), size * size * image.shape[2]
     image = xp.ascontiguousarray(image)
     if on_gpu(image):
-        patches = xp.ascontiguousarray(_windows(image, size)).reshape(-1, length)
-        return patches if places is None else patches[places]
+        if places is not None:
+            return patches_at(image, size, places)
+        return xp.ascontiguousarray(_windows(image, size)).reshape(-1, length)
     places = _every_place(image.shape, size) if places is None else places
     patches = np.empty((len(places), length), image.dtype)
     _cut(image, size, places, patches)
     return patches
 
 
-def patches_at(image: np.ndarray, size: int, places: np.ndarray) -> np.ndarray:
+def patches_at(image: Array, size: int, places: Array) -> Array:
     """The given rows of `all_patches`, for any dtype and with no kernel to load."""
-    return _windows(image, size)[np.divmod(places, image.shape[1] - size + 1)].reshape(len(places), -1)
+    columns = image.shape[1] - size + 1
+    return _windows(image, size)[places // columns, places % columns].reshape(len(places), -1)
 
 
 def sum_patches(patches: Array, size: int, shape: tuple[int, ...], places: Array | None = None) -> Array:
@@ -99,6 +101,12 @@ def _centre_grey(patches: np.ndarray, means: np.ndarray) -> None:
             store(patch, d, load(patch, d, NARROW) + -mean)
 
 
+def channel_members(patches: Array, channels: int) -> Array:
+    """(length, channels): 1 where an entry of these patches belongs to a channel."""
+    xp = array_module(patches)
+    return xp.tile(xp.eye(channels, dtype=patches.dtype), (patches.shape[1] // channels, 1))
+
+
 def remove_means(patches: Array, channels: int, mask: Array | None = None) -> Array:
     """Centre each channel of each patch in place, over its known pixels. Returns (count, channels) means."""
     xp = array_module(patches)
@@ -107,7 +115,7 @@ def remove_means(patches: Array, channels: int, mask: Array | None = None) -> Ar
         _centre_grey(patches, means)
         return means
     # As products with a membership matrix: sums over a short or strided axis are slow in NumPy.
-    member = xp.tile(xp.eye(channels, dtype=patches.dtype), (patches.shape[1] // channels, 1))
+    member = channel_members(patches, channels)
     if mask is None:
         means = patches @ member / (len(member) // channels)
         patches -= means @ member.T

@@ -173,6 +173,7 @@ def test_drawings_constants_and_specks_are_unchanged():
     drawing = (np.indices((64, 64)).sum(axis=0) // 9 % 2 * 255).astype(np.uint8)
     for image in (drawing, np.full((20, 20), 7.5), np.array([[3]], np.uint8), drawing > 0):
         assert (denoise(image) == image).all()
+    assert (denoise(drawing, 0) == drawing).all()
     for sigma in (0, 1e-60, 1e-8):
         np.testing.assert_allclose(denoise(drawing / 1.0, sigma), drawing, atol=1e-4)
 

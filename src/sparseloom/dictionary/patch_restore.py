@@ -13,7 +13,7 @@ from sparseloom.backend import Array, array_module
 from sparseloom.coding.coder import Coder
 from sparseloom.coding.omp import coder_for, spread
 from sparseloom.dictionary.bound import noise_bound
-from sparseloom.patches import all_patches, coverage, remove_means, sum_patches
+from sparseloom.patches import all_patches, channel_members, coverage, remove_means, sum_patches
 from sparseloom.threads import serial_blas
 
 INPAINTING_SPARSITY = 8
@@ -89,15 +89,15 @@ def inpaint_patches(image: Array, mask: Array, wanted: Array, atoms: Array, size
         counts = xp.maximum(known @ xp.ones(coder.length, known.dtype), 0.01)
         weights = (counts / (codes.error[0] / counts + tolerance**2)).astype(image.dtype)[:, None]
         estimates = coder.decode(codes)[0]
-        estimates += means @ channel_members
+        estimates += means @ members
         estimates *= weights
         shares = xp.broadcast_to(weights, estimates.shape)
         return xp.stack([sum_patches(part, size, shape, places) for part in (estimates, shares)])
 
     # The mean of the known pixels is not the patch's, so constant atoms may correct it.
     # They displace the least used atoms of an overcomplete dictionary: 257 cost as much as 320.
-    channel_members = xp.tile(xp.eye(channels, dtype=atoms.dtype), (1, size * size))
-    atoms = xp.concatenate([channel_members / size, atoms[: max(len(atoms) - channels, atoms.shape[1])]])
+    members = channel_members(atoms, channels).T
+    atoms = xp.concatenate([members / size, atoms[: max(len(atoms) - channels, atoms.shape[1])]])
     bound = tolerance * math.sqrt(atoms.shape[1] / 2)
     with serial_blas():
         coder = coder_for(atoms[None])

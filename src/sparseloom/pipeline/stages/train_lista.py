@@ -22,6 +22,7 @@ VALIDATION_CROPS, VALIDATION_SIZE, VALIDATION_SEED = 16, 128, 2**40
 
 
 def _read(path: Path) -> ConvLista:
+    """Not `restore.load`, whose imports would make an edit to restoration repeat the training."""
     return ConvLista.from_weights(Weights.from_saved(*read_model(path)))
 
 
