@@ -68,3 +68,9 @@ def to_device(array: Array, device: str) -> Array:
 
 def to_host(array: Array) -> np.ndarray:
     return array.get() if on_gpu(array) else np.asarray(array)
+
+
+def free_gpu_bytes() -> int:
+    """What CuPy could still allocate: the card's free memory, and what its own pool holds unused."""
+    cupy = import_module("cupy")
+    return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
