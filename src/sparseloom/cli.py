@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import argparse
+import logging
 import os
 import sys
 from pathlib import Path
@@ -123,8 +124,23 @@ def _restore(arguments: argparse.Namespace) -> int:
     return 1 if failures else 0
 
 
+def _check(arguments: argparse.Namespace) -> int:
+    from sparseloom.check import check
+
+    return 0 if check(lambda line: print(line, flush=True)) else 1
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from sparseloom.pipeline.job_set import code_version
+
+        print(f"sparseloom {code_version()}")
+        parser.exit()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sparseloom", description="Sparse coding for image restoration.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add(name: str, action: Any, summary: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
@@ -173,11 +189,14 @@ def _parser() -> argparse.ArgumentParser:
     add("clean", _clean, "List results that the current settings do not use.", layers).add_argument(
         "--delete", action="store_true", help="remove them"
     )
+    add("check", _check, "Show versions and devices, test each GPU, and time each path.")
     return parser
 
 
 def main(argv: list[str] | None = None) -> int:
     skip_final_collection()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("sparseloom").setLevel(logging.INFO)
     parser = _parser()
     arguments, unknown = parser.parse_known_args(argv)
     if unknown and arguments.command != "run":

@@ -1,7 +1,7 @@
 """Convolutional LISTA (Sreter and Giryes, equations 12 and 18), tied as in the paper or deep and untied."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,20 +9,40 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sparseloom.backend import SLOWER_EXECUTOR, missing_for_triton, warn_once
 from sparseloom.errors import InputError
 from sparseloom.lista import execute_cpu, execute_portable
 from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.weights import Weights
 
 
+@cache
+def triton_obstacle(device: torch.device) -> str | None:
+    """Why the fused kernels cannot run on this GPU, if they cannot."""
+    if missing := missing_for_triton():
+        return missing
+    try:
+        from triton.runtime import driver
+
+        from sparseloom.lista.execute_triton import OLDEST_GPU
+
+        if torch.cuda.get_device_capability(device) < OLDEST_GPU:
+            return "the Triton kernels need compute capability {}.{}".format(*OLDEST_GPU)
+        driver.active.get_current_target()  # builds Triton's first C module, and links it to the driver
+    except Exception as error:  # Triton's own range from AssertionError to CalledProcessError
+        return f"Triton cannot start ({type(error).__name__}: {' '.join(str(error).split())})"
+    return None
+
+
 def choose_executor(image: Tensor) -> Callable[..., Tensor]:
     if image.dtype == torch.float32 and image.device.type == "cpu":
         return execute_cpu.unroll
-    if image.dtype == torch.float32 and image.is_cuda and find_spec("triton"):
-        from sparseloom.lista import execute_triton
+    if image.dtype == torch.float32 and image.is_cuda:
+        if not (cause := triton_obstacle(image.device)):
+            from sparseloom.lista import execute_triton
 
-        if torch.cuda.get_device_capability(image.device) >= execute_triton.OLDEST_GPU:
             return execute_triton.unroll
+        warn_once(SLOWER_EXECUTOR.format(cause))
     return execute_portable.unroll
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from sparseloom.backend import visible_gpus
+from sparseloom.backend import choose_device, visible_gpus, warned
 from sparseloom.errors import InputError
 from sparseloom.files import PARTIAL_PREFIX, write_json
 from sparseloom.pipeline.job import RECORD, Job
@@ -24,30 +24,43 @@ from sparseloom.shutdown import skip_final_collection
 from sparseloom.threads import serial_blas, thread_count
 
 
-def _processor() -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     return next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
 
 
-def claim_gpu(held: ExitStack) -> None:
-    """Wait for a card that no other job of this user has, and hide the rest. Slurm does this by itself."""
-    cards = [] if "SLURM_JOB_ID" in os.environ else visible_gpus()
+def claim_gpu(held: ExitStack, labels: list[str]) -> None:
+    """Wait for one of these cards that no other job of this user has, and hide the rest."""
+    cards = [card for card in visible_gpus() if card.label in labels]
     while cards:
-        for identifier, _ in cards:
-            lock = Path(tempfile.gettempdir(), f"sparseloom-{os.getuid()}-{identifier.replace('/', '-')}.lock")
+        for card in cards:
+            # By UUID, since each Slurm allocation on a node may number its cards from 0.
+            lock = Path(tempfile.gettempdir(), f"sparseloom-{os.getuid()}-{card.uuid.replace('/', '-')}.lock")
             try:
                 held.enter_context(FileLock(lock, timeout=0))
             except Timeout:
                 continue
-            os.environ["CUDA_VISIBLE_DEVICES"] = identifier
+            os.environ["CUDA_VISIBLE_DEVICES"] = card.label
             return
         time.sleep(0.2)
 
 
+def _take_device(execution: dict[str, Any], held: ExitStack) -> None:
+    """Before the clock starts, since a card that is new to this job's libraries is tested first."""
+    warned.update(execution["warned"])
+    if execution["cards"]:
+        claim_gpu(held, execution["cards"])
+    elif not execution["gpu"] and "SLURM_JOB_ID" in os.environ:
+        os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")  # Slurm granted none, but may not hide other users' cards
+    if execution["library"] and choose_device(execution["device"], execution["library"]) == "cpu" and execution["gpu"]:
+        os.environ.pop("OMP_NUM_THREADS", None)  # the one thread that would have fed the card
+        os.environ["OMP_NUM_THREADS"] = str(min(execution["cpu_threads"], thread_count()))
+
+
 def _provenance(job: Job, device: str, seconds: float) -> dict[str, Any]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    hardware = visible_gpus()[0][1] if device == "cuda" else f"{_processor()}, {thread_count()} thread(s)"
+    hardware = visible_gpus()[0].name if device == "cuda" else f"{processor()}, {thread_count()} thread(s)"
     libraries = {
         name: str(sys.modules[name].__version__) for name in ("numpy", "numba", "cupy", "torch") if name in sys.modules
     }
@@ -74,8 +87,7 @@ def execute(output: Path) -> None:
             for leftover in folder.rglob(f"{PARTIAL_PREFIX}*"):
                 leftover.unlink()
         job.code.check()
-        if job.execution["gpu"]:
-            claim_gpu(held)
+        _take_device(job.execution, held)
         stage, started = import_module(f"sparseloom.{job.code.module}"), time.perf_counter()
         with serial_blas():
             record = stage.run_part(job, part) if part else stage.run(job)

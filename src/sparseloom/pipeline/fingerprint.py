@@ -56,7 +56,8 @@ def _analyse(module: str, source: bytes) -> tuple[str, frozenset[str]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and node.module and node.module.partition(".")[0] == PACKAGE.name:
             imported |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
-        elif isinstance(node, ast.Constant) and str(node.value).endswith((".cu", ".jinja")):
+        elif isinstance(node, ast.Constant) and str(node.value)[1:].endswith((".cu", ".jinja")):
+            # A file's name, then, and not a bare suffix.
             resources += [
                 file_digest(path) for path in _source(module).parent.glob(f"?*{Path(str(node.value)).suffix}")
             ]

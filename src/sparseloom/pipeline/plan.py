@@ -4,15 +4,19 @@ from pathlib import Path
 
 from sparseloom.pipeline.config import expand, flatten, preset_layer, show, validate
 from sparseloom.pipeline.inventory import Inventory
-from sparseloom.pipeline.job_set import JobSet
+from sparseloom.pipeline.job import RECORD
+from sparseloom.pipeline.job_set import JobSet, Placement
 from sparseloom.pipeline.planner import Planner
 from sparseloom.pipeline.settings import Settings
 from sparseloom.pipeline.variant import Variant
 
 
 class Plan:
-    def __init__(self, settings: Settings, gpu: bool = False) -> None:
-        self.settings, self.jobs, self.inventory = settings, JobSet(settings.device, gpu), Inventory()
+    def __init__(
+        self, settings: Settings, placement: Placement | None = None, inventory: Inventory | None = None
+    ) -> None:
+        self.settings, self.inventory = settings, inventory or Inventory()
+        self.jobs = JobSet(settings.device, placement or Placement())
         self.variants = []
         for swept, each in expand(settings):
             name = ", ".join(f"{key}={value}" for key, value in swept.items())
@@ -23,6 +27,12 @@ class Plan:
         shown = [{"swept": each.swept, "stages": each.stages} for each in self.variants]
         folders = {folder: folder for each in self.variants for folder in each.stages.values()}
         self.report = self.jobs.add("report", {"variants": shown}, folders)
+
+    def libraries(self, finished_too: bool = False) -> list[str]:
+        """What the unfinished stages would use on a GPU."""
+        jobs = (self.jobs[folder] for variant in self.variants for folder in variant.stages.values())
+        needed = {job.execution["library"] for job in jobs if finished_too or not (job.folder / RECORD).exists()}
+        return sorted(needed - {None})
 
     def freeze(self) -> None:
         for job in self.jobs.values():

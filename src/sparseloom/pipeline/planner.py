@@ -40,7 +40,7 @@ class Planner:
         for method in settings.evaluate.methods:
             self._model(method)
         if trials := settings.evaluate.recovery_trials:
-            needs = self._needs("cupy", MANY, trials * 1e11, 0)
+            needs = self._jobs.needs("cupy", MANY, trials * 1e11, 0)
             self._add("recovery", "recover_atoms", {"trials": trials, "seed": settings.seed}, **needs)
         drawn = {role: folder for role, folder in self._stages.items() if role.startswith(("model/", "scores/"))}
         self._add("figures", "draw_figures", {}, drawn)
@@ -49,9 +49,6 @@ class Planner:
     def _add(self, role: str, *job: Any, **options: Any) -> str:
         self._stages[role] = self._jobs.add(*job, **options)
         return self._stages[role]
-
-    def _needs(self, library: str | None, threads: int, flops: float, data_bytes: float) -> dict[str, Any]:
-        return sizing.needs(library, self._jobs.gpu, threads, flops, data_bytes)
 
     def _images(self, key: str, source: str) -> tuple[list[InputFile], list[tuple[int, int, int]]]:
         """The files, and their planes as (how many, height, width)."""
@@ -73,7 +70,7 @@ class Planner:
             raise InputError(f"data.train: no image in {data.train} is {side} pixels or more on each side")
         settings = self._reading | {"validation_share": data.validation_share, "min_side": side}
         pixels = [height * width * self._channels for _, height, width in planes]
-        needs = self._needs(None, 1, 1e3 * sum(n * p for (n, _, _), p in zip(planes, pixels)), 40 * max(pixels))
+        needs = self._jobs.needs(None, 1, 1e3 * sum(n * p for (n, _, _), p in zip(planes, pixels)), 40 * max(pixels))
         return self._add("images", "prepare_images", settings, files={"images": files}, **needs)
 
     @cached_property
@@ -87,7 +84,7 @@ class Planner:
     @cached_property
     def _patches(self) -> str:
         settings = self._settings.dictionary.model_dump(include={"patch_size", "n_patches", "n_shards"})
-        needs = self._needs(None, 1, 1e5 * self._patch_count, 100 * self._patch_count + 5e8)
+        needs = self._jobs.needs(None, 1, 1e5 * self._patch_count, 100 * self._patch_count + 5e8)
         inputs = {"images": self._store}
         return self._add("patches", "extract_patches", settings | {"seed": self._settings.seed}, inputs, **needs)
 
@@ -95,14 +92,14 @@ class Planner:
         chosen = self._settings.dictionary
         flops = sizing.coding_flops(passes * share * self._patch_count, chosen.n_atoms, self._length, chosen.sparsity)
         held = 4 * self._length * self._patch_count / chosen.n_shards * min(10 * threads, chosen.n_shards)
-        return self._needs("cupy", threads, flops, held + 60 * threads * chosen.n_atoms**2)
+        return self._jobs.needs("cupy", threads, flops, held + 60 * threads * chosen.n_atoms**2)
 
     def _split_merge(self) -> str:
         chosen = self._settings.dictionary
         s1, s2 = defaults.split_sparsity(chosen.sparsity, chosen.local_sparsity, chosen.merge_sparsity)
         count = chosen.local_atoms or defaults.local_atom_count(chosen.n_atoms, self._length, chosen.n_shards, s1)
         shard_size = self._patch_count // chosen.n_shards
-        batches = sizing.shard_batches(chosen.n_shards, shard_size, chosen.shards_per_job, self._jobs.gpu)
+        batches = sizing.shard_batches(chosen.n_shards, shard_size, chosen.shards_per_job, self._jobs.on_gpu("cupy"))
         settings = {"n_atoms": count, "sparsity": s1, "passes": chosen.local_passes}
         needs = self._coding_needs(1, chosen.local_passes, 1 / len(batches))
         inputs = {"patches": self._patches}
@@ -130,7 +127,7 @@ class Planner:
         settings = lista.model_dump(include=RECIPE) | {"seed": self._settings.seed} | own
         step_flops = sizing.network_flops(lista.batch_size * lista.crop_size**2, architecture)
         threads = min(max(lista.batch_size, 2), MANY)
-        needs = self._needs("torch", threads, 3 * step_flops * settings["train_steps"], step_flops / 16)
+        needs = self._jobs.needs("torch", threads, 3 * step_flops * settings["train_steps"], step_flops / 16)
         return self._add(role, rule, settings, inputs | {"images": self._store}, files, "train_lista", **needs)
 
     def _lista(self) -> str:
@@ -175,10 +172,10 @@ class Planner:
         """The code that a job which restores images reaches, and its resources."""
         held = 60 * self._channels * largest + 2**29
         if method == "lista":
-            needs = self._needs("torch", MANY, sizing.network_flops(pixels, self._network[0]), held)
+            needs = self._jobs.needs("torch", MANY, sizing.network_flops(pixels, self._network[0]), held)
             return needs | {"without": ("dictionary", "coding")}
         flops = sizing.coding_flops(pixels, self._settings.dictionary.n_atoms, self._length, 16)
-        return self._needs("cupy", MANY, flops, held) | {"without": ("lista",)}
+        return self._jobs.needs("cupy", MANY, flops, held) | {"without": ("lista",)}
 
     def _refuse_overlap(self, key: str, files: list[InputFile]) -> None:
         training, axes = self._training[0], self._settings.data.axes

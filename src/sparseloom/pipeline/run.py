@@ -1,52 +1,73 @@
 """One run of the workflow, as the main Snakemake process sees it: plan, start, and finish."""
 
 import atexit
+import logging
 import sys
+from argparse import Namespace
+from contextlib import redirect_stderr
+from functools import cached_property
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from snakemake.cli import parse_args
+from snakemake.settings.types import DeploymentMethod
+from snakemake.utils import available_cpu_count
 
-from sparseloom.backend import choose_device, visible_gpus
+from sparseloom.backend import visible_gpus
 from sparseloom.errors import InputError
-from sparseloom.pipeline import summary
+from sparseloom.pipeline import placing, summary
 from sparseloom.pipeline.cleaning import hold_results
 from sparseloom.pipeline.config import load_settings
 from sparseloom.pipeline.job import RECORD
 from sparseloom.pipeline.plan import Plan
+from sparseloom.pipeline.settings import Settings
 from sparseloom.pipeline.tracking.destination import Destination, runs_page
 from sparseloom.pipeline.tracking.tracker import Tracker
 from sparseloom.shutdown import skip_final_collection
+
+# Snakemake's options that start no job.
+ONLY_LOOKING = ("dryrun", "touch", "unlock", "dag", "rulegraph", "filegraph", "summary", "lint", "list_rules", "report")
 
 
 class Run:
     def __init__(self, workflow: Any) -> None:
         self._workflow, self._started = workflow, False
+        log = logging.getLogger("sparseloom")
+        log.setLevel(logging.INFO)
+        log.addHandler(logging.StreamHandler())
+        if workflow.resource_settings.cores is None:  # here, since the default profile would override a site's value
+            workflow.resource_settings.cores = workflow.global_resources["_cores"] = available_cpu_count()
         try:
             settings = load_settings(workflow.config, workflow.overwrite_configfiles or ())
-            self.plan = Plan(settings, self._uses_gpus(settings.device))
+            self.plan = self._place(settings)
         except (InputError, OSError) as error:
             sys.exit(f"error: {error}")
         self._tracker = Tracker(Destination.of(settings.tracking), self.plan.variants)
         skip_final_collection()
         atexit.register(self._finish)  # Snakemake's handlers do not fire when there is nothing to do
 
-    def _on_cluster(self) -> bool:
-        """Snakemake picks its executor only after reading the Snakefile, but a cluster always has `--jobs`."""
-        return self._workflow.resource_settings.nodes is not None and parse_args(sys.argv[1:])[1].executor not in (
-            None,
-            "local",
-        )
+    @cached_property
+    def _options(self) -> Namespace:
+        """Snakemake applies its executor and most other options only after reading the Snakefile."""
+        with redirect_stderr(StringIO()):  # it has named the profiles once already
+            return parse_args(sys.argv[1:])[1]
 
-    def _uses_gpus(self, device: str) -> bool:
-        if self._on_cluster():  # whose submit host need have none
-            return device == "cuda"
-        if device == "cuda":
-            choose_device(device)
-        count = 0 if device == "cpu" else len(visible_gpus())
-        if count and "gpu" not in self._workflow.global_resources:
-            self._workflow.register_resource("gpu", count)
-        return count > 0
+    def _place(self, settings: Settings) -> Plan:
+        if self._workflow.resource_settings.nodes is not None and self._options.executor not in (None, "local"):
+            return placing.for_cluster(settings)  # which always has `--jobs`
+        if settings.device == "cpu" or not visible_gpus():
+            return placing.for_cpu(settings)
+        if DeploymentMethod.CONDA in self._workflow.deployment_settings.deployment_method:
+            plan = placing.for_other_environment(settings)
+        else:
+            starts_jobs = not any(getattr(self._options, name) for name in ONLY_LOOKING)
+            forced = self._options.forceall or self._options.force or self._options.forcerun is not None
+            plan = placing.for_this_machine(settings, starts_jobs, forced)
+        cards = {card for job in plan.jobs.values() for card in job.execution["cards"]}
+        if cards and "gpu" not in self._workflow.global_resources:
+            self._workflow.register_resource("gpu", len(cards))
+        return plan
 
     def targets(self) -> list[str]:
         folders = {folder for variant in self.plan.variants for folder in variant.stages.values()}

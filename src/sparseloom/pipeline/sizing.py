@@ -17,8 +17,10 @@ def needs(library: str | None, gpu: bool, threads: int, flops: float, data_bytes
     gpu = gpu and library is not None
     speed = SLOW_CORE * (GPU_SPEEDUP if gpu else math.sqrt(threads))
     return {
+        "library": library,
         "gpu": int(gpu),
         "threads": 1 if gpu else threads,
+        "cpu_threads": threads,
         "mem_mb": BASE_MB.get(library or "", 1000) + 3000 * gpu + math.ceil(data_bytes / 2**20),
         "runtime": min(10 + math.ceil(flops / speed / 60), 24 * 60),
     }
