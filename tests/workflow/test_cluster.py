@@ -1,13 +1,13 @@
+import json
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
+from support.cards import two_cards
 from support.project import wait_for
 from support.samples import SHARED_DATA
 
@@ -27,9 +27,27 @@ import os, sys
 from contextlib import ExitStack
 from sparseloom.pipeline.execute import claim_gpu
 with ExitStack() as held:
-    claim_gpu(held)
+    claim_gpu(held, os.environ['CUDA_VISIBLE_DEVICES'].split(','))
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)
     sys.stdin.read()
+"""
+# A dry run that prints what the Slurm plugin would submit for each job.
+SUBMIT = """
+import json, sys
+from types import SimpleNamespace
+from snakemake.cli import main
+from snakemake.executors.dryrun import Executor as DryRun
+from snakemake_executor_plugin_slurm import Executor, get_submit_command, set_gres_string
+from sparseloom.pipeline.locations import workflow_root
+
+def show(self, job):
+    partition = Executor.get_partition_arg(SimpleNamespace(_partitions=None, _fallback_partition="usual"), job)
+    params = dict.fromkeys(["run_uuid", "slurm_logfile", "comment_str", "account", "workdir"], "")
+    print(json.dumps([job.name, get_submit_command(job, params | {"partition": partition}) + set_gres_string(job)]))
+
+DryRun.printjob = show
+sys.argv += ["--snakefile", str(workflow_root() / "Snakefile"), "--dry-run", "--executor", "slurm", "--jobs", "9"]
+main()
 """
 
 
@@ -69,32 +87,37 @@ def test_a_submit_host_needs_no_gpu_to_ask_for_them(fresh):
     assert "learn_shards" in output and "device is cuda, but" not in output
 
 
-@pytest.fixture
-def two_cards(tmp_path):
-    """An environment in which `nvidia-smi` lists two GPUs."""
-    (tool := tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU-a, Card'\necho 'GPU-b, Card'\n")
-    tool.chmod(0o755)
-    kept = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-    return kept | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
+def submissions(project, *flags):
+    project.command = [sys.executable, "-c", SUBMIT]
+    return dict(json.loads(line) for line in project.call(*flags).splitlines() if line.startswith('["'))
 
 
-def test_each_gpu_job_gets_its_own_card_or_waits(two_cards):
+@pytest.mark.parametrize(("site", "usual"), [([], "usual"), (["slurm_partition='c' + 'pu'"], "cpu")])
+def test_only_gpu_jobs_go_to_the_gpu_partition_and_ask_for_its_model(fresh, site, usual):
+    site = [*site, "gpu_partition=cards", "gpu_model=a100", "gpu_qos=short"]
+    commands = submissions(fresh.configure(device="cuda"), "--default-resources", *site)
+    for rule in ("learn_shards", "merge", "train_lista", "evaluate"):
+        assert all(flag in commands[rule] for flag in ("-p cards ", "--gpus=a100:1", "--qos=short"))
+    for rule in ("prepare_images", "extract_patches", "draw_figures", "report"):
+        assert f"-p {usual} " in commands[rule] and "gpu" not in commands[rule] and "qos" not in commands[rule]
+
+
+def test_a_sites_profile_sets_the_cores(fresh):
+    (fresh.folder / "site").mkdir()
+    (fresh.folder / "site/config.yaml").write_text("cores: 13")
+    assert "--cpus-per-task=13" in submissions(fresh, "--profile", "site")["merge"]
+
+
+def test_each_gpu_job_gets_its_own_card_or_waits_even_inside_an_allocation(tmp_path):
+    allocation = two_cards(tmp_path) | {"SLURM_JOB_ID": "7", "CUDA_VISIBLE_DEVICES": "0,1"}
     with ExitStack() as stack:
 
         def job():
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            return stack.enter_context(subprocess.Popen([sys.executable, "-c", CLAIM], env=two_cards, **pipes))
+            return stack.enter_context(subprocess.Popen([sys.executable, "-c", CLAIM], env=allocation, **pipes))
 
         first, second = job(), job()
         cards = [each.stdout.readline() for each in (first, second)]
         third = job()
         second.stdin.close()
-        assert sorted(cards) == ["GPU-a\n", "GPU-b\n"] and third.stdout.readline() == cards[1]
-
-
-def test_snakemake_is_limited_to_the_cards_there_are(fresh, two_cards):
-    fresh.environment = two_cards
-    output = fresh.configure(device="auto").run("--until", "learn_shards")
-    assert re.search(r"Provided resources:.*gpu\D+2", output)
-    (spec,) = fresh.folder.glob("results/learn_shards/*/spec.json")
-    assert '"gpu": 1' in Path(spec).read_text() and (spec.parent / "shards-0-4.json").exists()
+        assert sorted(cards) == ["0\n", "1\n"] and third.stdout.readline() == cards[1]

@@ -42,7 +42,7 @@ rule stage:
         jobs.environment
     threads: jobs.need("threads")
     resources:
-        gpu=jobs.need("gpu"),
+        **jobs.gpu_resources(workflow.resource_settings._parsed_default_resources),
         mem_mb=jobs.growing_need("mem_mb"),
         runtime=jobs.growing_need("runtime"),
     shell:

@@ -1,12 +1,20 @@
 """What the Snakemake rules ask about a job, given its wildcards `stage`, `key` and perhaps `part`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sparseloom.pipeline.job import RECORD, Job
 from sparseloom.pipeline.locations import RESULTS, workflow_root
+
+GPU_JOBS_ONLY = ("gpu_model", "gpu_manufacturer")
+GPU_JOBS_INSTEAD = {
+    "gpu_partition": "slurm_partition",
+    "gpu_account": "slurm_account",
+    "gpu_qos": "qos",
+    "gpu_constraint": "constraint",
+}
 
 
 class Dag:
@@ -36,6 +44,22 @@ class Dag:
 
     def need(self, name: str) -> Callable[[Any], int]:
         return lambda wildcards: self.job(wildcards).execution[name]
+
+    def gpu_resources(self, site: Mapping[str, Any]) -> dict[str, Callable[..., Any]]:
+        """`gpu`, and those of the site's `--default-resources` that differ between jobs with and without a GPU."""
+
+        def either(with_gpu: str, without: str | None) -> Callable[..., Any]:
+            def value(wildcards: Any, input: Any, attempt: int, threads: int, rulename: str, async_run: Any) -> Any:
+                resource = site.get((with_gpu if self.job(wildcards).execution["gpu"] else without) or "")
+                context = {"attempt": attempt, "threads": threads, "rulename": rulename, "async_run": async_run}
+                return None if resource is None else resource.evaluate(wildcards, input=input, **context).value
+
+            return value
+
+        # None, not 0: the Slurm plugin would ask for 0 cards of a `gpu_model`.
+        resources: dict[str, Callable[..., Any]] = {"gpu": lambda wildcards: self.need("gpu")(wildcards) or None}
+        resources |= {name: either(name, None) for name in GPU_JOBS_ONLY if name in site}
+        return resources | {name: either(own, name) for own, name in GPU_JOBS_INSTEAD.items() if own in site}
 
     def growing_need(self, name: str) -> Callable[[Any, int], int]:
         """Half as much again at each retry."""
