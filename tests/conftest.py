@@ -1,7 +1,9 @@
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from support import cupy_on_cpu
 
 from sparseloom.backend import visible_gpus
 
@@ -16,6 +18,16 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("no GPU")
+    if item.get_closest_marker("emulated") and HAS_GPU:
+        pytest.skip("the real card is used")
+
+
+@pytest.fixture(autouse=True)
+def emulating(request):
+    """Only marked tests see the emulated card. It is slow, so a test may ask this to choose its sizes."""
+    on = not HAS_GPU and any(map(request.node.get_closest_marker, ("cupy", "emulated")))
+    with cupy_on_cpu.switched_on() if on else nullcontext():
+        yield on
 
 
 @pytest.fixture
@@ -23,6 +35,7 @@ def random():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cupy)])
 def device(request):
+    """For work in NumPy or CuPy."""
     return request.param

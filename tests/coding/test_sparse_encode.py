@@ -1,40 +1,24 @@
-import shutil
-from functools import cache
-
 import numpy as np
 import pytest
 from sklearn.linear_model import orthogonal_mp
-from support.cuda_emulator import emulated_loader
+from support import cupy_on_cpu
 from support.samples import unit_atoms
 
 from sparseloom import sparse_encode
-from sparseloom.backend import to_device
-from sparseloom.coding import encode as encode_module
+from sparseloom.backend import to_device, to_host
 from sparseloom.coding import omp_cuda
 from sparseloom.coding.omp_cpu import CpuCoder
 
 SHAPES = [(30, 60, 6), (64, 256, 10), (30, 60, 30), (64, 256, 32), (192, 512, 32), (256, 1024, 32), (5, 3, 2)]
 
 
-@pytest.fixture(scope="session")
-def emulator(tmp_path_factory):
-    if not shutil.which("g++"):
-        pytest.skip("no C++ compiler to emulate CUDA with")
-    folder = tmp_path_factory.mktemp("cuda")
-    return cache(lambda architecture: emulated_loader(folder, architecture))
-
-
-@pytest.fixture(params=["cpu", "emulated cuda", pytest.param("cuda", marks=pytest.mark.gpu)])
-def encode(request, monkeypatch):
+@pytest.fixture
+def encode(device):
     """`sparse_encode` on each device, with dense NumPy results."""
-    if request.param == "emulated cuda":
-        monkeypatch.setattr(omp_cuda, "load_kernel", request.getfixturevalue("emulator")(900))
-        monkeypatch.setattr(encode_module, "coder_for", omp_cuda.CudaCoder)
-        monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
     def run(signals, atoms, **options):
-        codes = sparse_encode(to_device(signals, request.param), atoms, **options)
-        codes = codes.get() if request.param == "cuda" else codes
+        codes = sparse_encode(to_device(signals, device), atoms, **options)
+        codes = codes.get() if device == "cuda" else codes
         assert all(len(set(row.indices)) == row.nnz for row in codes), "an atom was chosen twice"
         return codes.toarray()
 
@@ -169,16 +153,18 @@ def test_bad_input_is_named(signals, options, message):
         sparse_encode(signals, np.eye(4), **options)
 
 
-@pytest.mark.parametrize("architecture", [750, 900])
+@pytest.mark.cupy
+@pytest.mark.parametrize("architecture", [pytest.param(750, marks=pytest.mark.emulated), 900])
 @pytest.mark.parametrize("masked", [False, True])
-def test_the_cuda_coder_matches_the_cpu_on_a_stack(emulator, monkeypatch, random, architecture, masked):
-    monkeypatch.setattr(omp_cuda, "load_kernel", emulator(architecture))
+def test_the_cuda_coder_matches_the_cpu_on_a_stack(monkeypatch, random, architecture, masked):
+    monkeypatch.setattr(cupy_on_cpu.card, "architecture", architecture)
     atoms = unit_atoms(random, 180, 30, np.float32).reshape(3, 60, 30)
     mask = (random.random((3, 7, 30)) < 0.7).astype(np.float32) if masked else None
     signals = random.standard_normal((3, 7, 30), np.float32) * (mask if masked else 1)
     results = []
-    for coder in (CpuCoder(atoms), omp_cuda.CudaCoder(atoms)):
-        codes = coder.encode(signals, 6, mask=mask)
-        results.append([codes.error, coder.decode(codes), *coder.moments(signals, codes), *coder.entries(codes)])
-    for ours, expected in zip(*results):
-        np.testing.assert_allclose(ours, expected, atol=1e-3)
+    for kind, device in ((CpuCoder, "cpu"), (omp_cuda.CudaCoder, "cuda")):
+        coder, given = kind(to_device(atoms, device)), to_device(signals, device)
+        codes = coder.encode(given, 6, mask=to_device(mask, device) if masked else None)
+        results.append([codes.error, coder.decode(codes), *coder.moments(given, codes), *coder.entries(codes)])
+    for pair in zip(*results):
+        np.testing.assert_allclose(*map(to_host, pair), atol=1e-3)

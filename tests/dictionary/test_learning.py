@@ -43,10 +43,16 @@ def test_local_atoms_are_scaled_by_the_norm_of_their_codes_whatever_the_batch(ra
         np.testing.assert_allclose(to_host(alone[0]), scaled, atol=1e-9)
 
 
-@pytest.mark.parametrize("n_shards", [1, 20])
-def test_a_planted_dictionary_is_recovered(random, device, n_shards):
-    planted, signals = planted_problem(random, 12_000)
-    learner = DictionaryLearner(60, 6, n_shards, device=device, random_state=0).fit(to_device(signals, device))
+@pytest.mark.parametrize("split", [False, True])
+def test_a_planted_dictionary_is_recovered(random, device, split, emulating):
+    if emulating:
+        planted, n_shards = unit_atoms(random, 12, 30), 4 if split else 1
+        signals = np.einsum("ns,nsm->nm", random.standard_normal((800, 2)), random.choice(planted, (800, 2)))
+        learner = DictionaryLearner(12, 2, n_shards, passes=30, device=device, random_state=0)
+    else:
+        (planted, signals), n_shards = planted_problem(random, 12_000), 20 if split else 1
+        learner = DictionaryLearner(60, 6, n_shards, device=device, random_state=0)
+    learner.fit(to_device(signals.astype(np.float32), device))
     assert (learner.device_, learner.n_shards_) == (device, n_shards)
     assert recovery_percent(planted, learner.components_) >= 97
 

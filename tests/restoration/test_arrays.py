@@ -25,6 +25,15 @@ from sparseloom.noise import estimate_noise, sample_patches
 
 DCT = Dictionary(dct_atoms(256, 8))
 MODELS = pytest.mark.parametrize("model", [None, DCT], ids=["network", "dictionary"])
+MODELS_ON_DEVICES = pytest.mark.parametrize(
+    ("model", "device"),
+    [
+        pytest.param(None, "cpu", id="network-cpu"),
+        pytest.param(None, "cuda", id="network-cuda", marks=pytest.mark.gpu),
+        pytest.param(DCT, "cpu", id="dictionary-cpu"),
+        pytest.param(DCT, "cuda", id="dictionary-cuda", marks=pytest.mark.cupy),
+    ],
+)
 PICTURES = pytest.mark.parametrize("clean", [camera(), cat()], ids=["grey", "colour"])
 
 
@@ -43,7 +52,7 @@ def test_metrics_agree_with_scikit_image():
     )
 
 
-@MODELS
+@MODELS_ON_DEVICES
 @PICTURES
 @pytest.mark.parametrize("sigma", [25, None])
 def test_denoising_gains_several_decibels(clean, model, sigma, device):
@@ -53,11 +62,12 @@ def test_denoising_gains_several_decibels(clean, model, sigma, device):
     assert psnr(clean, restored) > psnr(clean, given) + 7
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_the_colour_model_gains_several_decibels(device):
     assert psnr(cat(), denoise(noisy(cat()), model="colour", device=device)) > psnr(cat(), noisy(cat())) + 8
 
 
-@MODELS
+@MODELS_ON_DEVICES
 @PICTURES
 def test_inpainting_fills_only_unknown_pixels(clean, model, random, device):
     known = random.random(clean.shape[:2]) < 0.5
@@ -200,18 +210,19 @@ def test_stacks_go_plane_by_plane_and_alpha_is_kept():
         denoise(stack.T, 25)
 
 
-@pytest.mark.parametrize("kind", ["network", "dictionary"])
-def test_tiled_equals_untiled(monkeypatch, random, kind, device):
-    given, known = noisy(cat(151))[:, :133], random.random((151, 133)) < 0.5
-    given[70:73, 40:43, 0] = 3000  # beyond what inpainting shows a model at once
-    denoiser, filler = (DCT, DCT) if kind == "dictionary" else (small_network(), small_network("inpaint"))
+@MODELS_ON_DEVICES
+def test_tiled_equals_untiled(monkeypatch, random, model, device, emulating):
+    height, width, tile = (61, 47, 40) if emulating else (151, 133, 90)
+    given, known = noisy(cat(height))[:, :width], random.random((height, width)) < 0.5
+    given[height // 2 - 5 : height // 2 - 2, 40:43, 0] = 3000  # beyond what inpainting shows a model at once
+    denoiser, filler = (DCT, DCT) if model is DCT else (small_network(), small_network("inpaint"))
 
     def both():
         return denoise(given, model=denoiser, device=device), inpaint(given, known, model=filler, device=device)
 
     whole = both()
     for engine in (NetworkEngine, CudaNetworkEngine, DictionaryEngine):
-        monkeypatch.setattr(engine, "tile_pixels", lambda self: 90 * 90)
+        monkeypatch.setattr(engine, "tile_pixels", lambda self: tile * tile)
     np.testing.assert_allclose(both(), whole, atol=1e-3 if device == "cpu" else 0.1)
 
 

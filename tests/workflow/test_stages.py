@@ -62,6 +62,7 @@ def test_synthetic_noise_is_not_clipped(run_stages, fresh):
 
 
 @pytest.mark.parametrize("init", ["dictionary", "dct", "random"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_colour_denoising_and_inpainting_with_own_masks(run_stages, fresh, random, init, device):
     Image.fromarray(random.random((20, 20)) < 0.7).save("mask.png")
     inpaint = {"methods": ["split_merge", "lista"], "masks": "mask.png", "train_steps": 20}
