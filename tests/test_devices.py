@@ -109,6 +109,32 @@ def test_without_a_cache_each_process_tests_once(self_tests, machine):
     assert choose_anew() == backend.choose_device("cuda") == choose_anew() == "cuda" and self_tests.call_count == 2
 
 
+@pytest.mark.cupy
+def test_cupy_passes_the_self_test_with_room_to_spare():
+    assert all(difference < limit / 4 for _, difference, limit in selftest.compare_dictionaries("cuda"))
+    assert backend.self_test("cupy", backend.visible_gpus()[0], again=True) is None
+
+
+@pytest.mark.cupy
+@pytest.mark.parametrize(("ndim", "cause"), [(2, "coding differs"), (3, "learning differs")])
+def test_a_card_that_corrupts_its_input_fails_the_self_test(monkeypatch, ndim, cause):
+    def corrupted(array, device):
+        wrong = device == "cuda" and array.ndim == ndim
+        return backend.to_device(array + array[..., ::-1] / 20 if wrong else array, device)
+
+    monkeypatch.setattr(selftest, "to_device", corrupted)
+    assert cause in selftest.failure("cupy")
+
+
+@pytest.mark.cupy
+def test_check_times_a_card_that_passes(brief_check, monkeypatch, capsys):
+    monkeypatch.setattr(check, "LIBRARIES", {"cupy": "dictionaries"})
+    assert cli.main(["check"]) == 0
+    report = capsys.readouterr().out
+    assert "card 0, dictionaries: passed" in report
+    assert re.findall(r"cuda: ([\w ]+), .* ms", report) == ["coding", "learning pass"]
+
+
 def use_executor(monkeypatch, unroll):
     """For float32; the reference is in float64."""
     choices = {torch.float32: unroll, torch.float64: execute_portable.unroll}

@@ -2,11 +2,12 @@
 
 import json
 import os
+import re
 from unittest import mock
 
 import pytest
 from support.cards import BROKEN_CUPY, two_cards
-from support.project import FASTEST
+from support.project import DICTIONARY_ONLY, FASTEST
 
 from sparseloom import backend
 from sparseloom.errors import InputError
@@ -84,3 +85,19 @@ def test_a_run_with_a_crashing_cupy_says_so_once_and_uses_all_threads(fresh, tmp
     assert output.count(cause) == 1 and fresh.record("evaluate")["hardware"].endswith("2 thread(s)")
     (spec,) = fresh.folder.glob("results/evaluate/*/spec.json")
     assert json.loads(spec.read_text())["execution"].items() >= {"device": "cpu", "gpu": 0}.items()
+
+
+def test_snakemake_is_limited_to_the_cards_that_pass(fresh, tmp_path):
+    passing = "import os; print('self-test passed', flush=True); os._exit(0)"
+    fresh.environment = two_cards(tmp_path, passing)
+    output = fresh.configure(device="auto", **DICTIONARY_ONLY).run("--until", "prepare_images")
+    assert re.search(r"Provided resources:.*gpu\D+2", output)
+    (spec,) = fresh.folder.glob("results/learn_shards/*/spec.json")
+    assert json.loads(spec.read_text())["execution"].items() >= {"gpu": 1, "batches": ["0-4"]}.items()
+
+
+def test_a_run_with_nothing_to_do_tests_no_card(finished, tmp_path):
+    finished.environment = two_cards(tmp_path, BROKEN_CUPY["crash"][0])
+    output = finished.configure(device="cuda").run()
+    assert "Nothing to be done" in output and "Testing" not in output
+    assert "crashed" in finished.run("--forceall", succeeds=False)

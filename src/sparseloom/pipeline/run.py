@@ -62,7 +62,7 @@ class Run:
             plan = placing.for_other_environment(settings)
         else:
             starts_jobs = not any(getattr(self._options, name) for name in ONLY_LOOKING)
-            forced = self._options.forceall or self._options.force or self._options.forcerun is not None
+            forced = any((self._options.forceall, self._options.force, self._options.forcerun))
             plan = placing.for_this_machine(settings, starts_jobs, forced)
         cards = {card for job in plan.jobs.values() for card in job.execution["cards"]}
         if cards and "gpu" not in self._workflow.global_resources:
