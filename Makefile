@@ -1,26 +1,45 @@
 PYTHON ?= python3
 BIN := .venv/bin
-CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\(1[23]\).*/\1/p')
-GPU_EXTRA := $(if $(CUDA),cuda$(CUDA),cpu)
-
 EMULATOR := .venv/cupy-on-cpu
 
-.PHONY: run test lint bench emulator
+# Which CUDA to install for: 12, 13 or none. `make CUDA=12` chooses by hand; see docs/installing.md.
+# CUDA 13 has dropped the cards before compute capability 7.5. What is installed stays, unless it cannot run here.
+DRIVER := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\(1[2-9]\).*/\1/p')
+OLD_CARD := $(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null | grep -x '[1-6]\..\|7\.[0-4]')
+installed = $(wildcard $(1:%=.venv/%-*.installed))
+ifneq ($(filter 12,$(DRIVER))$(and $(DRIVER),$(OLD_CARD))$(call installed,cuda12),)
+CUDA := 12
+else ifneq ($(DRIVER)$(call installed,cuda13),)
+CUDA := 13
+else
+CUDA := none
+endif
+ifeq ($(filter 12 13 none,$(CUDA)),)
+$(error CUDA must be 12, 13 or none, not '$(CUDA)')
+endif
 
-run: .venv/$(GPU_EXTRA)-run.installed
+SET := $(if $(filter none,$(CUDA)),cpu,cuda$(CUDA))
+CONSTRAINTS := envs/constraints.txt envs/constraints-$(if $(filter 12,$(CUDA)),cuda12,cuda13).txt
+CLASHING := $(call installed,$(if $(filter 12,$(CUDA)),cpu cuda13,cuda12))
+
+.PHONY: run install test lint bench emulator
+
+run: install
 	$(BIN)/snakemake $(ARGS)
 
-test: lint $(if $(CUDA),,emulator)
+install: .venv/$(SET)-run.installed
+
+test: lint emulator
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
-lint: .venv/$(GPU_EXTRA)-test.installed
+lint: .venv/$(SET)-test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/lint-imports
 
-bench: .venv/$(GPU_EXTRA)-bench.installed emulator
+bench: .venv/$(SET)-bench.installed emulator
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # The CuPy that the tests run on a CPU. Outside site-packages, it cannot clash with the one for a card.
@@ -35,8 +54,13 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 comma := ,
-extras = $(subst $() ,$(comma),$(filter-out cpu run,$(subst -, ,$(1))))
+extras = $(subst $() ,$(comma),$(filter-out cpu run,$(subst -, ,$(subst cpu-test,nvrtc-test,$(1)))))
 
-.venv/%.installed: pyproject.toml envs/constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --constraint envs/constraints.txt --editable ".$(if $(call extras,$*),[$(call extras,$*)])"
+# The packages for CUDA 12 and 13 overwrite each other's files, and CuPy takes the newest NVRTC that it finds.
+.venv/%.installed: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
+ifneq ($(CLASHING),)
+	$(BIN)/pip list --format=freeze | grep -iE '^((cupy|cuda|nvidia)[-_].*|torch|triton)==' | xargs -r $(BIN)/pip uninstall --yes
+	rm -f $(CLASHING)
+endif
+	$(BIN)/pip install $(CONSTRAINTS:%=--constraint %) --editable ".$(if $(call extras,$*),[$(call extras,$*)])"
 	touch $@

@@ -1,5 +1,5 @@
 # For jobs that ask for a GPU. The CUDA packages come from pip: conda's do not solve on a submit host without one.
-# For a CUDA 12 driver, use cupy-cuda12x and a PyTorch built for it.
+# They are those for CUDA 12, which also run under a CUDA 13 driver, since the nodes' drivers are not known here.
 channels:
   - conda-forge
 dependencies:
@@ -18,5 +18,5 @@ dependencies:
   - tifffile
   - pip
   - pip:
-      - cupy-cuda13x[ctk]>=14
-      - torch>=2.11
+      - cupy-cuda12x[ctk]>=14
+      - torch==2.10.*
