@@ -75,24 +75,31 @@ def test_bands_match_plain_convolutions(monkeypatch, sizes, threads):
 
 
 COMPILE = """
-import triton
+import sys, types, torch
 from triton.backends.compiler import GPUTarget
-from sparseloom.lista.kernels_triton import overlap_add, step
+from triton.runtime import driver
+from sparseloom.lista import execute_triton
 
-def build(kernel, floats, **constants):
-    kinds = {n: "constexpr" if n in constants else "i32" if n in "HW" else "*fp32" if n in floats else "*fp16"
-             for n in kernel.arg_names}
-    assert triton.compile(triton.compiler.ASTSource(kernel, kinds, constants), GPUTarget("cuda", 90, 32)).asm["cubin"]
+def compile_only(kernel, grid, *fixed, **options):
+    return lambda *leading: print(kernel.warmup(*leading, *fixed, grid=grid, **options).metadata.shared)
 
-for C, backward in ((1, False), (3, True)):
-    sizes = dict(C=C, F=8, S=2, T=64 * C)
-    build(step, ("image", "thresholds"), M=256, FIRST=False, BACKWARD=backward, KEEP=backward, ROWS=64, **sizes)
-build(overlap_add, ("image", "mask", "out"), SIGN=-1, ADD_IMAGE=True, MASKED=True, PIXELS=256, **sizes)
+target = lambda: GPUTarget("cuda", int(sys.argv[1]), 32)
+driver.set_active(types.SimpleNamespace(get_current_device=int, get_current_stream=int, get_current_target=target))
+execute_triton._repeatable = compile_only
+for channels, size in ((1, 8), (3, 8), (3, 16)):
+    bank = torch.zeros(2, 256, channels, size, size, requires_grad=size == 8)
+    out = execute_triton.unroll(torch.zeros(1, channels, 32, 32), None, bank, bank, torch.zeros(2, 1, 256), 2)
+    if out.requires_grad:
+        out.sum().backward()
 """
+SHARED_KILOBYTES = {80: 163, 86: 99, 90: 227}  # that a block may have
 
 
-def test_the_triton_kernels_compile_for_an_h100(tmp_path):
+@pytest.mark.parametrize("architecture", SHARED_KILOBYTES)
+def test_the_triton_kernels_fit_in_shared_memory(tmp_path, architecture):
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    result = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-c", COMPILE, str(architecture)]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
+    assert 0 < max(map(int, result.stdout.split())) <= SHARED_KILOBYTES[architecture] * 1024

@@ -45,7 +45,8 @@ class Architecture:
         return xp.broadcast_to(analysis, (self.steps, *analysis.shape[1:])), xp.concatenate([shared, synthesis[1:]])
 
     def step_thresholds(self, xp: ModuleType, threshold: Any, sigma: Any) -> Any:
-        """(steps, batch, filters), for one sigma an image."""
-        kind, (offset, slope) = self.thresholds, threshold[:, :, None]
-        levels = offset * (kind != "proportional") + slope * (kind != "constant") * sigma[:, None]
+        """(steps, batch, filters), for sigmas as (batch, 1); or (steps, 1, filters) for a number."""
+        offset, slope = threshold[:, :, None]
+        levels = slope * (0 * sigma if self.thresholds == "constant" else sigma)
+        levels = levels if self.thresholds == "proportional" else levels + offset
         return xp.broadcast_to(levels, (self.steps, *levels.shape[1:]))

@@ -52,7 +52,9 @@ class Batches:
         self.noisy = store.noisy
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self._noise.device)
+        tensor, device = torch.from_numpy(np.ascontiguousarray(values, np.float32)), self._noise.device
+        # From pinned memory, the copy does not wait for the step before to end.
+        return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
     def _masks(self, missing: tuple[float, float], random: np.random.Generator) -> np.ndarray:
         shape, own = (self._count, 1, self._size, self._size), self._degradation.masks

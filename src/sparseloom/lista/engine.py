@@ -31,7 +31,7 @@ class NetworkEngine:
         if height % self.multiple or width % self.multiple:
             tile = np.pad(tile, [*padding, (0, 0)], "edge")
         mask = None if known is None else np.pad(known, padding)[None, None]
-        thresholds = self._architecture.step_thresholds(np, self._threshold, np.array([sigma], np.float32))
+        thresholds = self._architecture.step_thresholds(np, self._threshold, np.float32(sigma))
         restored = infer(Batch(self._banks, tile.transpose(2, 0, 1)[None], mask, thresholds))
         return restored[0, :, :height, :width].transpose(1, 2, 0)
 

@@ -80,9 +80,11 @@ class ConvLista(torch.nn.Module):
         if any(padding):
             centred = F.pad(centred, padding, "replicate")
             mask = None if mask is None else F.pad(mask, padding)
-        sigmas = torch.as_tensor(sigma, dtype=image.dtype, device=image.device).flatten().expand(len(image))
+        if not isinstance(sigma, float | int):  # a plain number needs no copy to a GPU
+            sigma = torch.as_tensor(sigma, dtype=image.dtype, device=image.device).reshape(-1, 1)
+        thresholds = self.architecture.step_thresholds(torch, self.threshold, sigma).expand(-1, len(image), -1)
         filters = self.architecture.step_filters(torch, self.analysis, self.synthesis)
-        return (centred, mask, *filters, self.architecture.step_thresholds(torch, self.threshold, sigmas), stride), mean
+        return (centred, mask, *filters, thresholds, stride), mean
 
     def forward(
         self,
