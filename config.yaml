@@ -13,6 +13,7 @@ data:
   # colour: false                    # Learn on RGB; otherwise colour images are turned grey
   # noisy: false                     # The images are noisy and there are no clean ones
   # axes: null                       # For arrays whose axes are ambiguous, such as ZYX
+  # normalised_copies: false         # Also learn from each clean image with its local contrast evened out
   # validation_share: 0.04           # Of the training files, held out for validation; at least one
 
 # Dictionary learning. A null follows from the problem.

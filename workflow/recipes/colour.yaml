@@ -1,5 +1,13 @@
-# The shipped colour model:  sparseloom run --configfile workflow/recipes/colour.yaml
+# The shipped colour model, for a GPU:  sparseloom run --configfile workflow/recipes/colour.yaml
 data: {train: cbsd432, test: {}, colour: true}
-lista: {steps: 10, filters: 128, sigma_range: [8, 45], train_steps: 16000, learning_rate: 0.002}
+lista:
+  steps: 24
+  filters: 192
+  sigma_range: [5, 55]
+  train_steps: 45000
+  batch_size: 10
+  crop_size: 128
+  learning_rate: 0.0006
+  validate_every: 500
 evaluate: {methods: [lista]}
 inpaint: {methods: []}

@@ -68,7 +68,9 @@ class Planner:
         side = max(2 * self._settings.dictionary.patch_size, MIN_SIDE)
         if all(min(height, width) < side for _, height, width in planes):
             raise InputError(f"data.train: no image in {data.train} is {side} pixels or more on each side")
-        settings = self._reading | {"validation_share": data.validation_share, "min_side": side}
+        settings = (
+            self._reading | data.model_dump(include={"validation_share", "normalised_copies"}) | {"min_side": side}
+        )
         pixels = [height * width * self._channels for _, height, width in planes]
         needs = self._jobs.needs(None, 1, 1e3 * sum(n * p for (n, _, _), p in zip(planes, pixels)), 40 * max(pixels))
         return self._add("images", "prepare_images", settings, files={"images": files}, **needs)

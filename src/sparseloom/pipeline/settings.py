@@ -58,6 +58,7 @@ class Data(Section):
     colour: bool = setting(False, "Learn on RGB; otherwise colour images are turned grey")
     noisy: bool = setting(False, "The images are noisy and there are no clean ones")
     axes: Text | None = setting(None, "For arrays whose axes are ambiguous, such as ZYX")
+    normalised_copies: bool = setting(False, "Also learn from each clean image with its local contrast evened out")
     validation_share: Share = setting(0.04, "Of the training files, held out for validation; at least one")
 
 
@@ -191,6 +192,8 @@ class Settings(Section):
         length = self.dictionary.patch_size**2 * (3 if self.data.colour else 1)
         if self.dictionary.sparsity > length:
             raise ValueError(f"dictionary.sparsity exceeds the {length} values of a dictionary.patch_size patch")
+        if self.data.noisy and self.data.normalised_copies:
+            raise ValueError("data.normalised_copies needs clean images, but data.noisy is set")
         if self.data.noisy and self.lista.loss != "mse":
             raise ValueError("data.noisy needs lista.loss mse: only that is unbiased on noisy targets")
         return self

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparseloom.errors import InputError
 from sparseloom.pipeline.job import Job
-from sparseloom.pipeline.pictures import as_clean, planes_of
+from sparseloom.pipeline.pictures import as_clean, normalise_contrast, planes_of
 from sparseloom.pipeline.records import Record
 from sparseloom.progress import Progress
 from sparseloom.stabilised import Stabilised
@@ -29,6 +29,8 @@ def _usable(job: Job, number: int) -> Iterator[tuple[np.ndarray, float]]:
             picture, sigma = _unit_picture(plane, job.settings["noisy"])
             if sigma or not job.settings["noisy"]:
                 yield picture, sigma
+            if job.settings["normalised_copies"]:
+                yield normalise_contrast(255 * picture) / 255, sigma
 
 
 def _pictures(job: Job, held_out: list[str]) -> Iterator[tuple[np.ndarray, float, bool]]:
