@@ -9,22 +9,34 @@ from pathlib import Path
 # so NumPy's and SciPy's own, which choose well, are loaded first.
 import scipy.linalg  # noqa: F401
 
-if platform.machine() == "x86_64":
-    os.environ["OPENBLAS_CORETYPE"] = "Haswell"
-    import_module("spams")
-    del os.environ["OPENBLAS_CORETYPE"]
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from sparseloom.backend import choose_device
 from sparseloom.threads import thread_count
 
-NAMES = ["coding", "learning", "patches", "network", "quality", "interfaces", "memory", "workflow", "papers"]
+NAMES = [
+    "coding",
+    "learning",
+    "patches",
+    "network",
+    "gpu",
+    "launches",
+    "quality",
+    "interfaces",
+    "memory",
+    "workflow",
+    "papers",
+]
+BESIDE_SPAMS = {"coding", "learning", "patches"}
 
 parser = argparse.ArgumentParser(description="Print sparseloom's figures beside each peer's.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)} (default: all)")
 chosen = parser.parse_args().names or NAMES
 if unknown := set(chosen) - set(NAMES):
     parser.error(f"no such benchmark: {', '.join(unknown)}")
+if platform.machine() == "x86_64" and BESIDE_SPAMS & set(chosen):
+    os.environ["OPENBLAS_CORETYPE"] = "Haswell"
+    import_module("spams")
+    del os.environ["OPENBLAS_CORETYPE"]
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 print(f"{thread_count()} threads for every program; device {choose_device('auto')}")
 for name in chosen:
     print(f"\n## {name}", flush=True)

@@ -1,30 +1,14 @@
-"""OMP beside SPAMS, scikit-learn and, on a GPU, orthogonal-matching-pursuit-gpu."""
+"""OMP beside SPAMS and scikit-learn."""
 
 from functools import partial
 
 import numpy as np
 import spams
 from sklearn.linear_model import orthogonal_mp_gram
-from support.samples import unit_atoms
 
-from benchmarks.common import HAS_GPU, compare, patch_problem, timed
-from sparseloom import DictionaryLearner, sparse_encode
+from benchmarks.common import coding_problems, compare, residual, timed
+from sparseloom import sparse_encode
 from sparseloom.threads import thread_count
-
-SHAPES = [(30, 60, 6, 200_000), (64, 256, 32, 40_000), (192, 512, 32, 20_000), (256, 1024, 32, 20_000)]
-
-
-def problems():
-    patches = patch_problem()[0]
-    yield "patches 64×256, s=10", patches, DictionaryLearner(random_state=0).fit(patches).components_, 10
-    random = np.random.default_rng(0)
-    for length, n_atoms, sparsity, count in SHAPES:
-        signals, atoms = random.standard_normal((count, length)), unit_atoms(random, n_atoms, length)
-        yield f"random {length}×{n_atoms}, s={sparsity}", signals, atoms, sparsity
-
-
-def residual(signals, codes, atoms):
-    return np.linalg.norm(signals - codes @ atoms) / np.linalg.norm(signals)
 
 
 def on_cpu(name, signals, atoms, sparsity):
@@ -51,22 +35,6 @@ def with_masks(name, signals, atoms, sparsity):
         compare(f"{name}, {missing:.0%} unknown", ours, "SPAMS", peer, "residuals {:.3f}, {:.3f}".format(*errors))
 
 
-def on_gpu(name, signals, atoms, sparsity):
-    import cupy
-    import torch
-    from orthogonal_matching_pursuit_gpu import run_omp
-
-    placed, tensors = (
-        (cupy.asarray(signals), cupy.asarray(atoms)),
-        (torch.tensor(atoms.T).cuda(), torch.tensor(signals).cuda()),
-    )
-    codes, ours = timed(lambda: sparse_encode(*placed, sparsity=sparsity), 10)
-    theirs, peer = timed(lambda: run_omp(*tensors, sparsity, tol=None, normalize=False, fit_intercept=False), 10)
-    errors = residual(signals, codes.get(), atoms), residual(signals, theirs.cpu().numpy(), atoms)
-    assert abs(errors[0] / errors[1] - 1) < 0.01
-    compare(f"{name}, GPU", ours, "omp-gpu", peer)
-
-
 def against_scikit_learn(name, signals, atoms, sparsity):
     signals = signals[signals.any(axis=1)][:5000]
     codes, ours = timed(lambda: sparse_encode(signals, atoms, sparsity=sparsity))
@@ -78,12 +46,10 @@ def against_scikit_learn(name, signals, atoms, sparsity):
 
 
 def main():
-    for number, (name, signals, atoms, sparsity) in enumerate(problems()):
+    for number, (name, signals, atoms, sparsity) in enumerate(coding_problems()):
         single = name, signals.astype(np.float32), atoms.astype(np.float32), sparsity
         on_cpu(*single)
         on_cpu(name, signals.astype(np.float64), atoms.astype(np.float64), sparsity)
         if number == 0:
             against_scikit_learn(*single)
             with_masks(*single)
-        if HAS_GPU:
-            on_gpu(*single)

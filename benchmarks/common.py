@@ -3,37 +3,39 @@ import subprocess
 import sys
 import time
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from support.samples import unit_atoms
 
-from sparseloom import sparse_encode
-from sparseloom.backend import choose_device
+from sparseloom import DictionaryLearner, sparse_encode
 from sparseloom.images import read_planes
 from sparseloom.patches import patches_at, remove_means
 from sparseloom.pipeline.datasets import fetch
 
 OUTPUT = Path("results/benchmarks")
-HAS_GPU = choose_device("auto") == "cuda"
+SHAPES = [(30, 60, 6, 200_000), (64, 256, 32, 40_000), (192, 512, 32, 20_000), (256, 1024, 32, 20_000)]
 SPARSELOOM = [sys.executable, "-m", "sparseloom"]
 
 
-def _settle():
-    if HAS_GPU:
-        sys.modules["cupy"].cuda.runtime.deviceSynchronize()
+def _settle(device):
+    if device == "cuda":
+        import_module("cupy").cuda.runtime.deviceSynchronize()
 
 
-def timed(function, repeats=3, warm=True):
-    """The result, and the best time."""
+def timed(function, repeats=3, warm=True, device="cpu"):
+    """The result, and the best time from the call until the device has finished."""
     if warm:
         function()
     times = []
     for _ in range(repeats):
-        time.sleep(0.2)  # lets the last program's idle threads stop spinning
-        _settle()
+        if device == "cpu":
+            time.sleep(0.2)  # lets the last program's idle threads stop spinning
+        _settle(device)
         started = time.perf_counter()
         result = function()
-        _settle()
+        _settle(device)
         times.append(time.perf_counter() - started)
     return result, min(times)
 
@@ -52,7 +54,7 @@ def timed_command(*command, cwd=None):
 
 
 def compare(work, ours, peer_name, peer, note=""):
-    print(f"{work:<44} ours {ours:9.4f} s   {peer_name} {peer:9.4f} s   {peer / ours:6.1f}×   {note}", flush=True)
+    print(f"{work:<44} ours {ours:9.4g} s   {peer_name} {peer:9.4g} s   {peer / ours:6.1f}×   {note}", flush=True)
 
 
 @cache
@@ -72,10 +74,22 @@ def patch_problem():
     return patches[:100_000], patches[100_000:]
 
 
+def coding_problems():
+    patches = patch_problem()[0]
+    yield "patches 64×256, s=10", patches, DictionaryLearner(random_state=0).fit(patches).components_, 10
+    random = np.random.default_rng(0)
+    for length, n_atoms, sparsity, count in SHAPES:
+        signals, atoms = random.standard_normal((count, length)), unit_atoms(random, n_atoms, length)
+        yield f"random {length}×{n_atoms}, s={sparsity}", signals, atoms, sparsity
+
+
+def residual(signals, codes, atoms):
+    return np.linalg.norm(signals - codes @ atoms) / np.linalg.norm(signals)
+
+
 def held_out_error(atoms):
     held_out = patch_problem()[1]
-    residual = held_out - sparse_encode(held_out, atoms, sparsity=10) @ atoms
-    return 20 * np.log10(np.linalg.norm(residual) / np.linalg.norm(held_out))
+    return 20 * np.log10(residual(held_out, sparse_encode(held_out, atoms, sparsity=10), atoms))
 
 
 def with_noise(picture, sigma, seed=0):

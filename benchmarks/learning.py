@@ -7,15 +7,14 @@ import spams
 from matplotlib.figure import Figure
 from sklearn.decomposition import MiniBatchDictionaryLearning
 
-from benchmarks.common import HAS_GPU, OUTPUT, compare, held_out_error, patch_problem, timed
+from benchmarks.common import OUTPUT, compare, held_out_error, patch_problem, timed
 from sparseloom import DictionaryLearner
-from sparseloom.backend import to_device
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.threads import thread_count
 
 
-def ours(patches, device="cpu", **options):
-    return DictionaryLearner(device=device, random_state=0, **options).fit(patches).components_
+def ours(patches, **options):
+    return DictionaryLearner(device="cpu", random_state=0, **options).fit(patches).components_
 
 
 def learners(patches):
@@ -57,13 +56,6 @@ def main():
         axes.plot(*zip(*(results[name, amount] for amount in amounts)), "o-", label=name)
     (mine, my_error), (peer, peer_error) = results["sparseloom", None], results["SPAMS", 4000]
     compare("default fit", mine, "SPAMS, 4,000 batches", peer, f"{my_error:.2f} dB against {peer_error:.2f}")
-    if HAS_GPU:
-        placed = to_device(patches, "cuda")
-        atoms, seconds = timed(lambda: ours(placed, "cuda"))
-        standard = results["sparseloom, standard method", 100][1]
-        print(
-            f"default fit, GPU: {seconds:.3f} s, {held_out_error(atoms):.2f} dB (100 standard passes: {standard:.2f})"
-        )
     axes.set(xscale="log", xlabel=f"seconds on {thread_count()} threads", ylabel="held-out error (dB)")
     axes.grid(alpha=0.3)
     axes.legend()

@@ -3,11 +3,10 @@
 from contextlib import nullcontext
 from unittest.mock import patch
 
-import bm3d
 import torch
 from support.plain_lista import plain_unroll
 
-from benchmarks.common import HAS_GPU, compare, pictures, timed, with_noise
+from benchmarks.common import compare, pictures, timed, with_noise
 from sparseloom import denoise, load
 from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.batches import Batch
@@ -32,9 +31,9 @@ def untrained(*sizes, **options):
 @torch.no_grad()
 def inference(name, network, given, device):
     image, repeats = torch.tensor(given / 255, device=device).permute(2, 0, 1)[None], 3 if device == "cpu" else 20
-    restored, ours = timed(lambda: network(image, 25 / 255), repeats)
+    restored, ours = timed(lambda: network(image, 25 / 255), repeats, device=device)
     with plainly():
-        expected, plain = timed(lambda: network(image, 25 / 255), repeats // 2)
+        expected, plain = timed(lambda: network(image, 25 / 255), repeats // 2, device=device)
     assert (restored - expected).square().mean().sqrt() < 1e-3
     compare(f"inference, 512², {name}, {device}", ours, "plain", plain)
 
@@ -48,26 +47,31 @@ def training(name, network, count, side, device):
     optimiser, losses = Optimiser(network.requires_grad_(), "muon"), target.new_zeros(2)  # its rate is 0
     with single_threaded_torch() if device == "cpu" else nullcontext():
         step = training_step(network, optimiser, "mse", batch, losses[0])
-        ours = timed(lambda: step(batch))[1]
+        ours = timed(lambda: step(batch), device=device)[1]
     with plainly(), patch("sparseloom.lista.training._in_cuda_graph", lambda step, *rest: step):
         step = training_step(network, optimiser, "mse", batch, losses[1])
-        plain = timed(lambda: step(batch))[1]
+        plain = timed(lambda: step(batch), device=device)[1]
     assert abs(losses[0] / losses[1] - 1) < 0.01
     compare(f"training step, {count} × {side}², {name}, {device}", ours, "plain", plain)
 
 
+def networks(given, device):
+    sized = {
+        "30 × 256": (load("grey"), 10, 128),
+        "10 × 64": (untrained(10, 64, 8, 2), 4, 64),
+        "the paper's": (untrained(3, 64, 7, 1, tied=True, thresholds="constant"), 4, 64),
+    }
+    for name, (network, count, side) in sized.items():
+        inference(name, network.to(device), given, device)
+        training(name, network, count, side, device)
+
+
 def main():
+    import bm3d  # here, as the GPU's benchmark does without
+
     clean = pictures("set12")["10.png"]
     given = with_noise(clean, 25)
-    for device in ["cpu", *["cuda"] * HAS_GPU]:
-        networks = {
-            "30 × 256": (load("grey"), 10, 128),
-            "10 × 64": (untrained(10, 64, 8, 2), 4, 64),
-            "the paper's": (untrained(3, 64, 7, 1, tied=True, thresholds="constant"), 4, 64),
-        }
-        for name, (network, count, side) in networks.items():
-            inference(name, network.to(device), given, device)
-            training(name, network, count, side, device)
+    networks(given, "cpu")
     profile = bm3d.BM3DProfile()
     profile.num_threads = thread_count()
     restored, ours = timed(lambda: denoise(given, 25, device="cpu"))
