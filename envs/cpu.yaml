@@ -10,6 +10,7 @@ dependencies:
   - numba>=0.61
   - numpy>=2
   - pillow
+  - platformdirs
   - pytorch-cpu>=2.11
   - safetensors
   - scikit-learn>=1.6

@@ -11,6 +11,7 @@ dependencies:
   - numba>=0.61
   - numpy>=2
   - pillow
+  - platformdirs
   - safetensors
   - scikit-learn>=1.6
   - scipy

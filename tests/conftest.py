@@ -15,6 +15,13 @@ for name in ("MLFLOW_TRACKING_URI", "SPARSELOOM_MIRROR"):
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory, worker_id):
+    """Passed self-tests are remembered here, and not in the user's cache."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str((base if worker_id == "master" else base.parent) / "cache")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("no GPU")

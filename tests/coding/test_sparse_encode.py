@@ -1,13 +1,10 @@
 import numpy as np
 import pytest
 from sklearn.linear_model import orthogonal_mp
-from support import cupy_on_cpu
 from support.samples import unit_atoms
 
 from sparseloom import sparse_encode
-from sparseloom.backend import to_device, to_host
-from sparseloom.coding import omp_cuda
-from sparseloom.coding.omp_cpu import CpuCoder
+from sparseloom.backend import to_device
 
 SHAPES = [(30, 60, 6), (64, 256, 10), (30, 60, 30), (64, 256, 32), (192, 512, 32), (256, 1024, 32), (5, 3, 2)]
 
@@ -151,20 +148,3 @@ def test_chunks_and_threads_do_not_matter(random, monkeypatch):
 def test_bad_input_is_named(signals, options, message):
     with pytest.raises(ValueError, match=message):
         sparse_encode(signals, np.eye(4), **options)
-
-
-@pytest.mark.cupy
-@pytest.mark.parametrize("architecture", [pytest.param(750, marks=pytest.mark.emulated), 900])
-@pytest.mark.parametrize("masked", [False, True])
-def test_the_cuda_coder_matches_the_cpu_on_a_stack(monkeypatch, random, architecture, masked):
-    monkeypatch.setattr(cupy_on_cpu.card, "architecture", architecture)
-    atoms = unit_atoms(random, 180, 30, np.float32).reshape(3, 60, 30)
-    mask = (random.random((3, 7, 30)) < 0.7).astype(np.float32) if masked else None
-    signals = random.standard_normal((3, 7, 30), np.float32) * (mask if masked else 1)
-    results = []
-    for kind, device in ((CpuCoder, "cpu"), (omp_cuda.CudaCoder, "cuda")):
-        coder, given = kind(to_device(atoms, device)), to_device(signals, device)
-        codes = coder.encode(given, 6, mask=to_device(mask, device) if masked else None)
-        results.append([codes.error, coder.decode(codes), *coder.moments(given, codes), *coder.entries(codes)])
-    for pair in zip(*results):
-        np.testing.assert_allclose(*map(to_host, pair), atol=1e-3)

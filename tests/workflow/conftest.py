@@ -2,6 +2,10 @@ import pytest
 from filelock import FileLock
 from support.project import Project
 
+from sparseloom.pipeline.config import load_settings
+from sparseloom.pipeline.execute import execute
+from sparseloom.pipeline.plan import Plan
+
 
 @pytest.fixture(scope="session")
 def reference(tmp_path_factory, worker_id):
@@ -22,3 +26,23 @@ def finished(reference, tmp_path):
 @pytest.fixture
 def fresh(tmp_path):
     return Project.create(tmp_path / "fresh")
+
+
+@pytest.fixture
+def run_stages(fresh, monkeypatch):
+    """Run the plan's jobs in this process, which is quicker than Snakemake. Returns the variant's stages."""
+    monkeypatch.chdir(fresh.folder)
+
+    def run(**sections):
+        fresh.configure(**sections)
+        plan = Plan(load_settings())
+        plan.freeze()
+        for job in plan.jobs.values():
+            parts = (
+                [f"shards-{batch}" for batch in job.execution["batches"]] if job.rule == "learn_shards" else ["record"]
+            )
+            for part in parts:
+                execute(job.folder / f"{part}.json")
+        return plan.variants[0].stages
+
+    return run

@@ -10,31 +10,8 @@ from support.samples import camera, cat, noisy
 from sparseloom import denoise, load
 from sparseloom.metrics import psnr
 from sparseloom.patches import all_patches
-from sparseloom.pipeline.config import load_settings
-from sparseloom.pipeline.execute import execute
-from sparseloom.pipeline.plan import Plan
 from sparseloom.pipeline.scores import mean_scores
 from sparseloom.store import Store
-
-
-@pytest.fixture
-def run_stages(fresh, monkeypatch):
-    """Run the plan's jobs in this process, which is quicker than Snakemake. Returns the variant's stages."""
-    monkeypatch.chdir(fresh.folder)
-
-    def run(**sections):
-        fresh.configure(**sections)
-        plan = Plan(load_settings())
-        plan.freeze()
-        for job in plan.jobs.values():
-            parts = (
-                [f"shards-{batch}" for batch in job.execution["batches"]] if job.rule == "learn_shards" else ["record"]
-            )
-            for part in parts:
-                execute(job.folder / f"{part}.json")
-        return plan.variants[0].stages
-
-    return run
 
 
 def test_shards_are_disjoint_patches_of_the_training_images_only(run_stages, fresh, random):
@@ -104,3 +81,11 @@ def test_restore_names_an_unreadable_file_and_does_the_rest(run_stages, fresh):
     with pytest.raises(ValueError, match=r"(?s)bad\.tif.*other files are in"):
         run_stages(data={"test": {}}, evaluate={"methods": []}, restore={"input": "test", "method": "dct"})
     assert [path.name for path in fresh.folder.glob("results/restore/*/images/*")] == ["d.png"]
+
+
+def test_normalised_copies_double_the_training_pictures(run_stages, fresh):
+    stages = run_stages(data={"normalised_copies": True}, evaluate={"methods": ["standard"]})
+    store = Store(fresh.folder / stages["images"])
+    plain, evened = (store.pixels(index)[..., 0] for index in (0, 1))
+    shading = [picture.reshape(4, 16, 4, 16).mean(axis=(1, 3)).std() / picture.std() for picture in (plain, evened)]
+    assert len(store.entries) == 4 and shading[1] < shading[0] / 3

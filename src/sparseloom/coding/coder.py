@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from sparseloom.backend import Array
+import numpy as np
+
+from sparseloom.backend import Array, array_module
 
 
 class Codes(NamedTuple):
@@ -14,6 +16,15 @@ class Codes(NamedTuple):
     counts: Array  # (problems, signals) int32
     energy: Array  # (problems, signals) float64: squared norm of the signal
     error: Array  # (problems, signals) float64: squared norm of the residual
+
+
+class Survey(NamedTuple):
+    """How well each problem's signals are coded."""
+
+    energy: Array  # (problems,): the sums of those of `Codes`
+    error: Array
+    misfits: Array  # (problems, wanted, length): the largest residuals; of equal ones, the earlier signal's first
+    misfit_errors: Array  # (problems, wanted)
 
 
 class Coder(ABC):
@@ -46,9 +57,26 @@ class Coder(ABC):
         """The signals that the codes stand for."""
 
     @abstractmethod
-    def moments(self, signals: Array, codes: Codes) -> tuple[Array, Array]:
-        """XᵀX and XᵀY of each problem."""
+    def moments(self, signals: Array, codes: Codes, energy: Array) -> tuple[Array, Array]:
+        """XᵀX and XᵀY of each problem.
+
+        `energy` is each problem's ‖Y‖², or that of all its parts. A GPU, which adds in any order, takes from it
+        the grid on which its sums are exact.
+        """
 
     @abstractmethod
-    def entries(self, codes: Codes) -> tuple[Array, Array]:
-        """The values and atom indices in use, row after row."""
+    def survey(self, signals: Array, codes: Codes, wanted: int) -> Survey:
+        """`wanted` is at most 32, and at most the signals of a problem."""
+
+    @abstractmethod
+    def entries(self, codes: Codes) -> tuple[Array, Array, Array]:
+        """The values and atom indices in use, and where each row starts: the parts of a CSR matrix.
+
+        The first two may have room to spare at their ends.
+        """
+
+    @staticmethod
+    def row_starts(codes: Codes) -> Array:
+        starts = array_module(codes.counts).zeros(codes.counts.size + 1, np.int32)
+        codes.counts.ravel().cumsum(dtype=np.int32, out=starts[1:])
+        return starts

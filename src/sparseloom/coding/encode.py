@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module, on_gpu, to_host
+from sparseloom.backend import Array, array_module, choose_device, on_gpu, to_host
 from sparseloom.coding.coder import Coder, Codes
 from sparseloom.coding.omp import coder_for, spread
 from sparseloom.errors import InputError
@@ -36,13 +36,16 @@ def _check_limits(sparsity: Any, max_residual: Any, n_atoms: int) -> None:
         raise InputError(f"max_residual must be a finite number, 0 or more, not {max_residual!r}")
 
 
-def unit_rows(rows: Array) -> tuple[Array, Array]:
-    """The rows scaled to unit length in float64, and the factor of each. A zero row stays zero."""
-    xp = array_module(rows)
-    rows = rows.astype(np.float64)
-    lengths = xp.sqrt((rows * rows).sum(axis=-1))
-    factors = 1 / xp.where(lengths > 0, lengths, 1)
-    return rows * factors[..., None], factors
+def _normalised(atoms: Array, dtype: np.dtype) -> tuple[Array, Array | None]:
+    """The atoms at unit length, and the factor of each; None if they had that length. A zero atom stays zero."""
+    given = to_host(atoms)
+    lengths = np.sqrt(np.einsum("ij,ij->i", given, given, dtype=np.float64))
+    if not np.isfinite(lengths).all():
+        raise InputError("atoms contain NaN or infinity")
+    if np.abs(lengths - 1).max() <= np.finfo(dtype).eps:
+        return atoms, None
+    factors = array_module(atoms).asarray(1 / np.where(lengths > 0, lengths, 1))
+    return atoms * factors[:, None], factors
 
 
 def _unsure(codes: Codes, bound: float) -> Array:
@@ -68,25 +71,25 @@ def sparse_encode(
 
     Returns a CSR matrix, (n_signals, n_atoms): float32 for float32 signals, otherwise float64.
     """
+    if on_gpu(signals):
+        choose_device("cuda")  # stops if the card fails its self-test
     xp = array_module(signals)
     signals, atoms = _matrix("signals", signals, xp), _matrix("atoms", atoms, xp)
     if signals.shape[1] != atoms.shape[1] or atoms.size == 0:
         raise InputError(f"signals {signals.shape} and atoms {atoms.shape} must be rows of one length, not 0")
     _check_limits(sparsity, max_residual, len(atoms))
-    if not xp.isfinite(atoms).all():
-        raise InputError("atoms contain NaN or infinity")
     if mask is not None:
         mask = to_host(mask) if xp is np else xp.asarray(mask)
         if mask.shape not in (signals.shape, signals.shape[1:]):
             raise InputError(f"mask has shape {mask.shape}, but signals have {signals.shape}")
         mask = xp.broadcast_to(mask, signals.shape)
     dtype: np.dtype[Any] = np.dtype(np.float32 if signals.dtype.kind == "f" and signals.itemsize <= 4 else np.float64)
-    (units, factors), bound = unit_rows(atoms), float(max_residual or 0)
-    rescale = factors.astype(dtype) if float(xp.abs(factors - 1).max()) > np.finfo(dtype).eps else None
+    (units, factors), bound = _normalised(atoms, dtype), float(max_residual or 0)
+    sparse = import_module("cupyx.scipy.sparse" if on_gpu(signals) else "scipy.sparse")
 
     @cache
     def coder_in(precision: np.dtype) -> Coder:
-        return coder_for(units.astype(precision)[None])
+        return coder_for(units.astype(precision, copy=False)[None])
 
     def pursue(rows: Any, precision: np.dtype) -> Codes:
         part, known = signals[rows], None
@@ -95,24 +98,23 @@ def sparse_encode(
             part = xp.where(known[0] != 0, part, 0)
         return coder_in(precision).encode(xp.ascontiguousarray(part, dtype=precision)[None], sparsity, bound, known)
 
-    def encode_chunk(start: int) -> tuple[Array, ...]:
+    def encode_chunk(start: int) -> tuple[Any, Array]:
         codes = pursue(slice(start, start + coder.chunk), dtype)
-        if not xp.isfinite(codes.energy).all():
-            row = start + int(xp.argmin(xp.isfinite(codes.energy[0])))
-            raise InputError(f"signal {row} contains NaN or infinity")
+        finite = xp.isfinite(codes.energy).all()  # read last, so that a GPU need not wait for the host in between
         if bound > 0 and dtype == np.float32:
             again = xp.flatnonzero(_unsure(codes, bound) & (codes.counts != (sparsity or -1)))
             if again.size:
                 for whole, redone in zip(codes, pursue(start + again, np.dtype(np.float64))):
                     with np.errstate(all="ignore"):  # the unused ends of rows hold anything
                         whole[:, again] = redone
-        values, support = coder.entries(codes)
-        return (
-            (values if rescale is None else values * rescale[support]),
-            support,
-            codes.counts[0],
-            missed(codes),
-        )
+        part = sparse.csr_matrix(coder.entries(codes), shape=(codes.counts.size, len(atoms)))
+        if not finite:
+            row = start + int(xp.argmin(xp.isfinite(codes.energy[0])))
+            raise InputError(f"signal {row} contains NaN or infinity")
+        if factors is not None:
+            part.data *= factors[part.indices]
+        spare_room = on_gpu(signals) and 2 * part.nnz < codes.values.size
+        return part.copy() if spare_room else part, missed(codes)
 
     def missed(codes: Codes) -> Array:
         if max_residual is None:
@@ -120,18 +122,15 @@ def sparse_encode(
         slack = ERROR_RESOLUTION[8 if bound else dtype.itemsize] * codes.energy
         return ((codes.error > bound**2 + slack) & (codes.counts != (sparsity or -1))).sum()
 
-    sparse = import_module("cupyx.scipy.sparse") if on_gpu(signals) else import_module("scipy.sparse")
-    shape = (len(signals), len(atoms))
     if not len(signals):
-        return sparse.csr_matrix(shape, dtype=dtype)
+        return sparse.csr_matrix((0, len(atoms)), dtype=dtype)
     with serial_blas():
         coder = coder_in(dtype)
-        values, support, counts, misses = zip(*spread(coder, encode_chunk, range(0, len(signals), coder.chunk)))
+        parts, misses = zip(*spread(coder, encode_chunk, range(0, len(signals), coder.chunk)))
     if unreachable := int(sum(misses)):
         warnings.warn(
             f"{unreachable} signals stay above max_residual: the atoms do not span them",
             RuntimeWarning,
             stacklevel=2,
         )
-    starts = xp.concatenate([xp.zeros(1, np.int32), *counts]).cumsum()
-    return sparse.csr_matrix((xp.concatenate(values), xp.concatenate(support), starts), shape=shape)
+    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")

@@ -1,19 +1,24 @@
-// Batch-OMP: one warp codes one signal, and lane l holds atoms l, l + 32, ...
-// Row t of the basis is every atom's component along the t-th orthonormal direction of the chosen atoms.
-// Defined when compiling: REAL, K (atoms) and S (the most atoms that `in_registers` picks).
-#define PER ((K + 31) / 32)
+// Batch-OMP. Row t of the basis is every atom's component along the t-th orthonormal direction of the chosen atoms.
+// Defined when compiling: REAL, K (atoms), and for `in_registers` S (the most atoms that it picks) and WARPS.
 #define ALL 0xffffffffu
 typedef REAL real;
 typedef long long wide;
 
-#define PROBLEM_ARGUMENTS                                                                                  \
-  const real *__restrict__ correlations, const real *__restrict__ gram, const double *__restrict__ energy, \
-      wide n, wide per_problem, int most, double bound, double min_pivot, double min_correlation,        \
-      int *support, real *values, int *counts, double *errors
+#define PROBLEM_ARGUMENTS                                                                                 \
+  const real *__restrict__ signals, const real *__restrict__ correlations, const real *__restrict__ gram, \
+      int n, int per_problem, int length, int most, double bound, double min_pivot, double min_correlation, \
+      int *support, real *values, int *counts, double *energies, double *errors
 
-__device__ __forceinline__ real warp_sum(real x) {
+template <class T> __device__ __forceinline__ T warp_sum(T x) {
   for (int d = 16; d; d >>= 1) x += __shfl_xor_sync(ALL, x, d);
   return x;
+}
+
+__device__ __forceinline__ double energy_of(const real *signal, int length) {
+  double sum = 0;
+#pragma unroll 2
+  for (int d = threadIdx.x & 31; d < length; d += 32) sum += (double)signal[d] * signal[d];
+  return warp_sum(sum);
 }
 
 // Every lane gets the largest `top`, and the lowest `j` that has it.
@@ -34,51 +39,73 @@ __device__ __forceinline__ void warp_best(real &top, int &j) {
 }
 
 #if S > 0
-__device__ __forceinline__ real element(const real (&v)[PER], int j) {
-  real x = 0;  // a select here becomes a run-time index, which moves the basis out of registers
+#define TEAM (32 * WARPS)
+#define PER ((K + TEAM - 1) / TEAM)
+#define HELD(p) (TEAM * (p + 1) <= K || thread + TEAM * p < K)
+
+// Copy out this thread's atom p, for FIRST <= p < STOP. It takes branches, since a run-time index would move the basis
+// out of registers, and `volatile`, since wider stores would need a second copy of it.
+template <int FIRST, int STOP>
+__device__ __forceinline__ void publish(int p, const real (&basis)[S][PER], const real (&c)[PER], int t, volatile real *row) {
+  if constexpr (STOP - FIRST > 1) {
+    constexpr int MIDDLE = (FIRST + STOP) / 2;
+    p < MIDDLE ? publish<FIRST, MIDDLE>(p, basis, c, t, row) : publish<MIDDLE, STOP>(p, basis, c, t, row);
+  } else {
 #pragma unroll
-  for (int p = 0; p < PER; p++) x += real((j >> 5) == p) * v[p];
-  return __shfl_sync(ALL, x, j & 31);
+    for (int u = 0; u < S; u++)
+      if (u <= t) row[u] = u < t ? basis[u][FIRST] : c[FIRST];
+  }
 }
 
-// The whole state lives in registers. A signal that needs more than S atoms gets the count -1.
-extern "C" __global__ void in_registers(PROBLEM_ARGUMENTS) {
-  const wide i = (blockIdx.x * (wide)blockDim.x + threadIdx.x) >> 5;
-  if (i >= n) return;
-  const int lane = threadIdx.x & 31;
-  correlations += i * K;
-  gram += i / per_problem * K * K;
-  // Lane t keeps the t-th chosen atom and row t of the Cholesky factor.
-  real c[PER], basis[S][PER], factor[S], my_step = 0, my_inverse = 0;
-  double error = energy[i];
-  const real floor = min_correlation * sqrt(error);
+// One block codes one signal, and thread h keeps atoms h, h + TEAM, ... in its registers.
+// A signal that needs more than S atoms gets the count -1.
+extern "C" __global__ void __launch_bounds__(TEAM) in_registers(PROBLEM_ARGUMENTS) {
+  // Row t: the t-th chosen atom along the earlier directions, then its correlation.
+  __shared__ real factor[S][(S + 3) / 4 * 4], tops[WARPS];
+  __shared__ int leaders[WARPS];
+  const int thread = threadIdx.x, lane = thread & 31;
+  const wide i = blockIdx.x;
+  real c[PER], basis[S][PER];
+#pragma unroll
+  for (int p = 0; p < PER; p++) c[p] = HELD(p) ? correlations[i * K + thread + TEAM * p] : 0;
+  gram += (wide)(blockIdx.x / per_problem) * K * K + thread;
+  const double energy = energy_of(signals + i * length, length);
+  const real floor = min_correlation * sqrt(energy), least_pivot = min_pivot;
+  double error = energy;
+  real my_step = 0, my_inverse = 0;  // lane t keeps those of the t-th chosen atom
   int mine = -1, used = 0;
   bool done = !(error > bound);
-#pragma unroll
-  for (int p = 0; p < PER; p++) c[p] = lane + 32 * p < K ? correlations[lane + 32 * p] : 0;
 #pragma unroll
   for (int t = 0; t < S; t++) {
     if (done) break;
     real top = 0;
-    int j = 0;
+    int place = 0;
 #pragma unroll
     for (int p = 0; p < PER; p++)
-      if (fabs(c[p]) > top) top = fabs(c[p]), j = lane + 32 * p;
+      if (fabs(c[p]) > top) top = fabs(c[p]), place = p;
+    int j = thread + TEAM * place;
     warp_best(top, j);
+    if (WARPS > 1) {
+      if (lane == 0) tops[thread >> 5] = top, leaders[thread >> 5] = j;
+      __syncthreads();
+      top = tops[lane % WARPS], j = leaders[lane % WARPS];
+      warp_best(top, j);
+    }
 #pragma unroll
-    for (int p = 0; p < PER; p++) basis[t][p] = lane + 32 * p < K ? gram[j * K + lane + 32 * p] : 0;
+    for (int p = 0; p < PER; p++) basis[t][p] = HELD(p) ? gram[j * K + TEAM * p] : 0;
+    if (j == thread + TEAM * place) publish<0, PER>(place, basis, c, t, factor[t]);
+    __syncthreads();
     real pivot = 1;
 #pragma unroll
     for (int u = 0; u < t; u++) {
-      const real w = element(basis[u], j);
-      if (lane == t) factor[u] = w;
-      pivot -= w * w;
+      const real along = factor[t][u];
+      pivot -= along * along;
 #pragma unroll
-      for (int p = 0; p < PER; p++) basis[t][p] -= w * basis[u][p];
+      for (int p = 0; p < PER; p++) basis[t][p] -= along * basis[u][p];
     }
-    done = __any_sync(ALL, mine == j) || !(top > floor) || !(pivot > (real)min_pivot);
+    done = __any_sync(ALL, mine == j) || !(top > floor) || !(pivot > least_pivot);
     if (done) break;
-    const real inverse = rsqrt(pivot), step = element(c, j) * inverse;
+    const real inverse = rsqrt(pivot), step = factor[t][t] * inverse;
 #pragma unroll
     for (int p = 0; p < PER; p++) basis[t][p] *= inverse, c[p] -= step * basis[t][p];
     error -= (double)step * step;
@@ -86,35 +113,34 @@ extern "C" __global__ void in_registers(PROBLEM_ARGUMENTS) {
     used = t + 1;
     done = used == most || (error <= bound && bound > 0);
   }
-  real x = 0;
-#pragma unroll
-  for (int u = S - 1; u >= 0; u--)
-    if (u < used) {
-      const real later = warp_sum(lane > u && lane < used ? factor[u] * x : 0);
-      if (lane == u) x = (my_step - later) * my_inverse;
-    }
-  if (lane < used) support[i * most + lane] = mine, values[i * most + lane] = x;
-  if (lane == 0) counts[i] = done ? used : -1, errors[i] = error > 0 ? error : 0;
+  if (thread >= 32) return;
+  for (int t = used - 1; t > 0; t--) {
+    const real solved = __shfl_sync(ALL, my_step * my_inverse, t);
+    if (lane < t) my_step -= factor[t][lane] * solved;
+  }
+  if (lane < used) support[i * most + lane] = mine, values[i * most + lane] = my_step * my_inverse;
+  if (lane == 0) counts[i] = done ? used : -1, energies[i] = energy, errors[i] = error > 0 ? error : 0;
 }
 #endif
 
-// Any size, and masks: codes the signals whose count is -1. Each warp has `most` + 2 rows of state, in
-// shared memory or, if `spill` is not null, there. With masks, `scales` holds the reciprocal norms of the
-// masked atoms, and rows of the signal's own Gram matrix are made from `columns`, the transposed atoms.
+// Any size, and masks: one warp codes one signal, or with `leftovers` only one whose count is -1. It has `most` + 2
+// rows of state, in shared memory or, if `spill` is not null, there. With masks, `scales` holds the reciprocal norms
+// of the masked atoms, and rows of the signal's own Gram matrix are made from `columns`, the transposed atoms.
 extern "C" __global__ void in_memory(PROBLEM_ARGUMENTS, real *spill, const real *__restrict__ masks,
                                      const real *__restrict__ scales, const real *__restrict__ columns,
-                                     int length) {
+                                     int leftovers) {
   extern __shared__ double shared[];
   const int lane = threadIdx.x & 31;
   const wide warp = (blockIdx.x * (wide)blockDim.x + threadIdx.x) >> 5, state = (most + 2) * (wide)K;
   real *c = spill ? spill + warp * state : (real *)shared + (threadIdx.x >> 5) * state;
   real *inverses = c + K, *basis = c + 2 * K;
   for (wide i = warp; i < n; i += gridDim.x * (wide)blockDim.x >> 5) {
-    if (counts[i] >= 0) continue;
+    if (leftovers && counts[i] >= 0) continue;
     const real *scale = masks ? scales + i * K : nullptr;
     int *chosen = support + i * most, t = 0;
     real *x = values + i * most;
-    double error = energy[i];
+    double error = energy_of(signals + i * length, length);
+    if (lane == 0) energies[i] = error;
     const real floor = min_correlation * sqrt(error);
     for (int k = lane; k < K; k += 32) c[k] = correlations[i * K + k] * (masks ? scale[k] : 1);
     __syncwarp();
@@ -158,11 +184,4 @@ extern "C" __global__ void in_memory(PROBLEM_ARGUMENTS, real *spill, const real 
     __syncwarp();
     if (lane == 0) counts[i] = t, errors[i] = error > 0 ? error : 0;
   }
-}
-
-// Scatter sparse rows into a dense matrix of zeros, for cuBLAS.
-extern "C" __global__ void densify(const int *support, const real *values, const int *counts, wide n, int most,
-                                   real *dense) {
-  const wide slot = blockIdx.x * (wide)blockDim.x + threadIdx.x, i = slot / most;
-  if (i < n && slot % most < counts[i]) dense[i * K + support[slot]] = values[slot];
 }

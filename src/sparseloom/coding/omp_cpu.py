@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from sparseloom.coding import screening
-from sparseloom.coding.coder import Coder, Codes
+from sparseloom.coding.coder import Coder, Codes, Survey
 from sparseloom.coding.pursuit_cpu import pursue
 from sparseloom.products import BLOCK_ROWS, add_to_rows, as_panels, as_table, combine_rows, copy_to
 from sparseloom.simd import WIDE, aligned_zeros, at, kernel
@@ -47,6 +47,11 @@ def _compact(rows: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
         for u in range(counts[i]):
             at(out, end)[u] = at(rows, i * rows.shape[1])[u]
         end += counts[i]
+
+
+def _largest_first(errors: np.ndarray, wanted: int) -> np.ndarray:
+    candidates = np.flatnonzero(errors >= np.partition(errors, -wanted)[-wanted])
+    return candidates[np.argsort(-errors[candidates], kind="stable")[:wanted]]
 
 
 class CpuCoder(Coder):
@@ -92,18 +97,25 @@ class CpuCoder(Coder):
             _decode(*problem)
         return out[..., : self.length]
 
-    def moments(self, signals: np.ndarray, codes: Codes) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self, signals: np.ndarray, codes: Codes, energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         half_gram = np.zeros((self.n_problems, self.n_atoms, self.n_atoms), signals.dtype)
         cross = aligned_zeros(self._table.shape, signals.dtype)
         for *problem, gram_out, cross_out in zip(*codes[:3], signals, half_gram, cross):
             _add_moments(*problem, np.zeros_like(cross_out[0]), gram_out, cross_out)
         return half_gram + half_gram.swapaxes(1, 2), cross[..., : self.length]
 
-    def entries(self, codes: Codes) -> tuple[np.ndarray, np.ndarray]:
-        counts, used = codes.counts.ravel(), int(codes.counts.sum())
-        if used == codes.values.size:
-            return codes.values.ravel(), codes.support.ravel()
-        values, support = np.empty(used, codes.values.dtype), np.empty(used, np.int32)
+    def survey(self, signals: np.ndarray, codes: Codes, wanted: int) -> Survey:
+        rows = np.arange(self.n_problems)[:, None], np.array([_largest_first(each, wanted) for each in codes.error])
+        worst = Codes(*(field[rows] for field in codes))
+        return Survey(
+            codes.energy.sum(axis=1), codes.error.sum(axis=1), signals[rows] - self.decode(worst), worst.error
+        )
+
+    def entries(self, codes: Codes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        counts, starts = codes.counts.ravel(), self.row_starts(codes)
+        if starts[-1] == codes.values.size:
+            return codes.values.ravel(), codes.support.ravel(), starts
+        values, support = np.empty(starts[-1], codes.values.dtype), np.empty(starts[-1], np.int32)
         for rows, out in ((codes.values, values), (codes.support, support)):
             _compact(rows.reshape(len(counts), -1), counts, out)
-        return values, support
+        return values, support, starts

@@ -1,72 +1,103 @@
-"""Batch-OMP on a GPU: cuBLAS for the products, and the kernels of `omp.cu` for the pursuit."""
+"""Batch-OMP on a GPU: the launches of its kernels, and the memory that they need."""
 
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparseloom.backend import Array, array_module
-from sparseloom.coding.coder import Coder, Codes
+from sparseloom.coding.coder import Coder, Codes, Survey
 
-SOURCE = Path(__file__).with_name("omp.cu")
-REGISTER_BUDGET = 176  # of a thread's 255, for the correlations and the basis
+PURSUIT, SPARSE_PRODUCTS = Path(__file__).with_name("omp.cu"), Path(__file__).with_name("codes.cu")
+DENSE_PRODUCT = Path(__file__).with_name("correlations.cu")
+REGISTER_BUDGET = 184  # of a thread's 255, for the basis and a row of its Cholesky factor
+MOST_IN_REGISTERS = 32  # a lane for each chosen atom
+USUALLY_ENOUGH = 12  # atoms, under a bound
 SHARED_BYTES = 48 * 1024  # what every GPU gives a block unasked
 SPILL_BYTES = 2**28
 CHUNK_BYTES = 2**28
+BLOCK, TILE, SURVEYORS = 128, 128, 1024  # the last two as in the kernels
 _NULL = np.uint64(0)
 
 
-def atoms_in_registers(n_atoms: int, most: int, itemsize: int) -> int:
-    """How many atoms the register kernel should pick at most; 0 if it is of no use."""
-    fitting = min(REGISTER_BUDGET // (-(-n_atoms // 32) * itemsize // 4) - 2, 24 * 4 // itemsize)
-    if most <= fitting:
-        return most
-    return min(fitting, 12) if fitting >= 4 else 0
+class Team(NamedTuple):
+    """The warps that hold one signal's state in their registers, and the most atoms that they pick."""
+
+    warps: int
+    most: int
 
 
-def compile_options(n_atoms: int, in_registers: int, itemsize: int) -> tuple[str, ...]:
-    return f"-DREAL={'float' if itemsize == 4 else 'double'}", f"-DK={n_atoms}", f"-DS={in_registers}"
+NO_TEAM = Team(0, 0)
+
+
+def team_for(n_atoms: int, most: int, itemsize: int, bounded: bool = False) -> Team:
+    """Under a bound most signals stop early, so a team that picks only the first few atoms is of use too."""
+    for picked in (most, *[min(most, USUALLY_ENOUGH)] * bounded):
+        for warps in (1, 2, 4, 8):
+            registers = picked * (-(-n_atoms // (32 * warps)) + 1) * itemsize // 4
+            if picked <= MOST_IN_REGISTERS and registers <= REGISTER_BUDGET:
+                return Team(warps, picked)
+    return NO_TEAM
+
+
+def compile_options(itemsize: int, **sizes: int) -> tuple[str, ...]:
+    return f"-DREAL={'float' if itemsize == 4 else 'double'}", *(f"-D{name}={size}" for name, size in sizes.items())
 
 
 @cache
-def load_kernel(name: str, options: tuple[str, ...]) -> Any:
+def load_kernel(source: Path, name: str, itemsize: int, **sizes: int) -> Any:
     import cupy
 
-    return cupy.RawKernel(SOURCE.read_text(), name, options=options)
+    return cupy.RawKernel(source.read_text("utf-8"), name, options=compile_options(itemsize, **sizes))
+
+
+def _ints(*values: int) -> tuple[np.int32, ...]:
+    return tuple(map(np.int32, values))
 
 
 class CudaCoder(Coder):
     def __init__(self, atoms: Array) -> None:
-        super().__init__(atoms)
         self._xp, self._itemsize = array_module(atoms), atoms.dtype.itemsize
+        super().__init__(self._xp.ascontiguousarray(atoms))
         self.chunk = max(CHUNK_BYTES // (max(self.n_atoms, self.length) * self._itemsize), 1)
-        self._columns = self._xp.ascontiguousarray(atoms.swapaxes(1, 2))
-        self._gram = self._xp.ascontiguousarray(atoms @ self._columns)
 
-    def _kernel(self, name: str, in_registers: int = 0) -> Any:
-        return load_kernel(name, compile_options(self.n_atoms, in_registers, self._itemsize))
+    @cached_property
+    def _columns(self) -> Array:
+        return self._xp.ascontiguousarray(self.atoms.swapaxes(1, 2))
+
+    @cached_property
+    def _gram(self) -> Array:
+        return self._correlations(self.atoms)
+
+    def _correlations(self, rows: Array) -> Array:
+        out = self._xp.empty((*rows.shape[:2], self.n_atoms), rows.dtype)
+        blocks = self.n_problems * -(-rows.shape[1] // TILE) * -(-self.n_atoms // TILE)
+        arguments = rows, np.int32(rows.shape[1]), self.atoms, *_ints(self.n_atoms, self.length), out
+        load_kernel(DENSE_PRODUCT, "correlate", self._itemsize)((blocks,), (256,), arguments)
+        return out
+
+    def _pursuit(self, name: str, team: Team = NO_TEAM) -> Any:
+        return load_kernel(PURSUIT, name, self._itemsize, K=self.n_atoms, S=team.most, WARPS=team.warps)
 
     def encode(self, signals: Array, sparsity: int | None, bound: float = 0.0, mask: Array | None = None) -> Codes:
         xp, shape, most = self._xp, signals.shape[:2], self.width(sparsity)
-        n = shape[0] * shape[1]
+        correlations, n = self._correlations(signals), shape[0] * shape[1]
         rows = xp.empty((*shape, most), np.int32), xp.empty((*shape, most), signals.dtype)
-        energy = xp.square(signals, dtype=np.float64).sum(axis=2)
-        codes = Codes(*rows, xp.full(shape, -1, np.int32), energy, xp.empty(shape, np.float64))
+        codes = Codes(*rows, xp.empty(shape, np.int32), xp.empty(shape), xp.empty(shape))
         problem = (
-            *(xp.ascontiguousarray(signals @ self._columns), self._gram, energy),
-            *(np.int64(n), np.int64(shape[1]), np.int32(most)),
+            *(signals, correlations, self._gram, *_ints(n, shape[1], self.length, most)),
             *map(np.float64, (float(bound) ** 2, self.min_pivot, self.min_correlation)),
-            *(codes.support, codes.values, codes.counts, codes.error),
+            *codes,
         )
-        quick = atoms_in_registers(self.n_atoms, most, self._itemsize) if mask is None else 0
-        if quick == most or (quick and bound > 0):  # under a bound, most signals stop early
-            self._kernel("in_registers", quick)((-(-n // 4),), (128,), problem)
-        if quick < most:
-            self._finish(problem, n, most, mask)
+        team = team_for(self.n_atoms, most, self._itemsize, bound > 0) if mask is None else NO_TEAM
+        if team.most:
+            self._pursuit("in_registers", team)((n,), (32 * team.warps,), problem)
+        if team.most < most:
+            self._finish(problem, n, most, mask, leftovers=team.most > 0)
         return codes
 
-    def _finish(self, problem: tuple[Any, ...], n: int, most: int, mask: Array | None) -> None:
+    def _finish(self, problem: tuple[Any, ...], n: int, most: int, mask: Array | None, leftovers: bool) -> None:
         xp, state = self._xp, (most + 2) * self.n_atoms * self._itemsize
         masks: tuple[Any, ...] = (_NULL, _NULL)
         if mask is not None:
@@ -78,22 +109,37 @@ class CudaCoder(Coder):
         else:
             blocks = min(n, max(SPILL_BYTES // state, 1))
             spill, shared = xp.empty(blocks * state, np.uint8), 0
-        arguments = (*problem, spill, *masks, self._columns, np.int32(self.length))
-        self._kernel("in_memory")((blocks,), (32,), arguments, shared_mem=shared)
+        arguments = (*problem, spill, *masks, self._columns, np.int32(leftovers))
+        self._pursuit("in_memory")((blocks,), (32,), arguments, shared_mem=shared)
 
-    def _dense(self, codes: Codes) -> Array:
-        dense = self._xp.zeros((*codes.counts.shape, self.n_atoms), codes.values.dtype)
-        arguments = (*codes[:3], np.int64(codes.counts.size), np.int32(codes.values.shape[2]), dense)
-        self._kernel("densify")((-(-codes.values.size // 128),), (128,), arguments)
-        return dense
+    def _on_codes(self, name: str, threads: int, codes: Codes, *arguments: Any, block: int = BLOCK) -> None:
+        kernel = load_kernel(SPARSE_PRODUCTS, name, self._itemsize)
+        kernel((-(-threads // block),), (block,), (*codes[:3], np.int32(codes.values.shape[2]), *arguments))
 
     def decode(self, codes: Codes) -> Array:
-        return self._dense(codes) @ self.atoms
+        out = self._xp.empty((*codes.counts.shape, self.length), self.atoms.dtype)
+        rows, sizes = _ints(codes.counts.size, out.shape[1]), _ints(self.n_atoms, self.length)
+        self._on_codes("decode", out.size, codes, *rows, self.atoms, *sizes, out)
+        return out
 
-    def moments(self, signals: Array, codes: Codes) -> tuple[Array, Array]:
-        dense = self._dense(codes)
-        return dense.swapaxes(1, 2) @ dense, dense.swapaxes(1, 2) @ signals
+    def moments(self, signals: Array, codes: Codes, energy: Array) -> tuple[Array, Array]:
+        sums = self._xp.zeros((self.n_problems, self.n_atoms, self.length + self.n_atoms))
+        rows, sizes = _ints(codes.counts.size, signals.shape[1]), _ints(self.n_atoms, self.length)
+        self._on_codes("add_moments", 32 * codes.counts.size, codes, *rows, signals, *sizes, energy, sums)
+        half_gram = sums[..., self.length :]
+        return half_gram + half_gram.swapaxes(1, 2), sums[..., : self.length]
 
-    def entries(self, codes: Codes) -> tuple[Array, Array]:
-        used = self._xp.arange(codes.values.shape[2]) < codes.counts[..., None]
-        return codes.values[used], codes.support[used]
+    def survey(self, signals: Array, codes: Codes, wanted: int) -> Survey:
+        xp, count = self._xp, self.n_problems
+        misfits = xp.empty((count, wanted, self.length), signals.dtype), xp.empty((count, wanted))
+        survey = Survey(xp.empty(count), xp.empty(count), *misfits)
+        problem = codes.energy, codes.error, np.int32(signals.shape[1]), signals, self.atoms
+        sizes = _ints(self.n_atoms, self.length, wanted)
+        self._on_codes("survey", count * SURVEYORS, codes, *problem, *sizes, *survey, block=SURVEYORS)
+        return survey
+
+    def entries(self, codes: Codes) -> tuple[Array, Array, Array]:
+        xp, starts = self._xp, self.row_starts(codes)  # their last is not read, as the host would have to wait for it
+        values, support = xp.empty(codes.values.size, codes.values.dtype), xp.empty(codes.values.size, np.int32)
+        self._on_codes("compact", codes.values.size, codes, np.int32(codes.counts.size), starts, support, values)
+        return values, support, starts

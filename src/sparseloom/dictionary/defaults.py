@@ -5,8 +5,8 @@ from sparseloom.errors import InputError
 STANDARD_PASSES = 100
 LOCAL_PASSES = 5
 MERGE_PASSES = 10
-RELAXATION = 1.6
-SIGNALS_PER_UPDATE = 64  # for each atom
+RELAXATION = 1.8  # at 2 it would no longer converge
+SIGNALS_PER_UPDATE = 24  # for each atom, in the first refining pass
 
 
 def split_sparsity(sparsity: int, local: int | None, merge: int | None) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from sparseloom.backend import Array, array_module, choose_device, on_gpu, to_device, to_host
 from sparseloom.coding.encode import sparse_encode
 from sparseloom.dictionary import defaults
-from sparseloom.dictionary.mod import Schedule, State, most_used_first, passes
+from sparseloom.dictionary.mod import Schedule, State, error_db, most_used_first, passes
 from sparseloom.dictionary.split_merge import learn_locally, merge, shards_at_once
 from sparseloom.dictionary.start import principal_start
 from sparseloom.errors import InputError
@@ -100,13 +100,14 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             learn_locally(signals[members[first : first + step]], start[:count], schedule)[0]
             for first in range(0, len(members), step)
         ]
-        return merge(array_module(start).concatenate(local), start, Schedule(s2, self.merge_passes))
+        return merge(np.concatenate(local), start, Schedule(s2, self.merge_passes))
 
     def _refining_batches(self, order: Array) -> list[Any]:
-        """Which signals each update sees. A part teaches nearly as much as the whole, so only the last takes all."""
+        """Which signals each update sees. Small parts move the atoms soonest, and large ones settle them."""
         count = defaults.refining_passes(len(order)) if self.passes is None else self.passes
-        parts = max(len(order) // (defaults.SIGNALS_PER_UPDATE * self.n_atoms), 1)
-        return [order[part::parts] for part in range(parts)] * (count - 1) + [slice(None)] * (count > 0)
+        most = max(len(order) // (defaults.SIGNALS_PER_UPDATE * self.n_atoms), 1)
+        cuts = np.rint(np.geomspace(1, most, count)[::-1]).astype(int).tolist()
+        return [order[part::parts] if parts > 1 else slice(None) for parts in cuts for part in range(parts)]
 
     def fit(self, X: Any, y: Any = None) -> "DictionaryLearner":
         """Learn from (n_signals, length) signals, as a NumPy or CuPy array."""
@@ -124,20 +125,18 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             start = self._start(signals[order[:START_SAMPLE]], random)
             state = self._split_and_merge(signals, order, start)
             if state is None:
-                state, batches = (
-                    State(start[None], None, None),
-                    [slice(None)] * (self.passes or defaults.STANDARD_PASSES),
-                )
+                state, batches = State(start[None]), [slice(None)] * (self.passes or defaults.STANDARD_PASSES)
                 schedule = Schedule(self.sparsity, len(batches))
             else:
                 batches = self._refining_batches(order)
                 schedule = Schedule(self.sparsity, len(batches), defaults.RELAXATION)
-            errors = []
+            sums = []
             for refined in passes(lambda number: [signals[batches[number]][None]], state.atoms, schedule):
                 state = refined
-                errors.append(state.error_db)
-        self.components_ = to_host(most_used_first(state))
-        self.errors_ = np.array([float(error[0]) for error in errors])
+                sums.append((state.energy, state.error))
+        self.components_ = most_used_first(state)
+        # Read together at the end, so that a GPU never waits for the host.
+        self.errors_ = error_db(*map(array_module(signals).concatenate, zip(*sums))) if sums else np.empty(0)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -151,8 +150,9 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def inverse_transform(self, X: Any) -> Array:
         """The signals that dense or sparse codes stand for."""
         check_is_fitted(self)
-        codes = X if on_gpu(X) else check_array(X, accept_sparse=True)
-        return codes @ array_module(X).asarray(self.components_)
+        if on_gpu(X) or on_gpu(getattr(X, "data", None)):  # the latter is a sparse matrix's
+            return X @ to_device(self.components_, "cuda")
+        return check_array(X, accept_sparse=True) @ self.components_
 
     @property
     def _n_features_out(self) -> int:

@@ -7,7 +7,7 @@ set either side of the overloaded atom, along one of the worst residuals.
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module
+from sparseloom.backend import Array, array_module, to_host
 from sparseloom.dictionary.moments import Moments
 
 # An atom's worth is the energy that only it can carry, as a share of the median atom's.
@@ -17,26 +17,36 @@ WEAK_AT_ONCE = 2
 SPLIT_DISTANCE = 0.3
 
 
-def unit(rows: Array) -> Array:
-    xp = array_module(rows)
-    return rows / xp.maximum(xp.sqrt((rows * rows).sum(axis=-1, keepdims=True)), 1e-300)
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300)
 
 
-def renew(atoms: Array, moments: Moments, weak_too: bool) -> None:
-    """Replace dead atoms of a float64 stack in place; with `weak_too`, also the least useful live ones."""
-    xp, (n_problems, n_atoms, _) = array_module(atoms), atoms.shape
-    count, problem = min(moments.misfits.shape[1], n_atoms // 2), xp.arange(n_problems)[:, None]
-    load = moments.gram.diagonal(axis1=1, axis2=2)
-    by_load = xp.argsort(-load, axis=1)
-    rank = xp.argsort(by_load, axis=1).astype(np.int32)
-    single = atoms.astype(np.float32)
-    likeness = xp.square(single @ single.swapaxes(1, 2)) * (rank[:, None, :] < rank[:, :, None])
-    worth = xp.where(rank < count, np.inf, load * (1 - likeness.max(axis=2)))
-    idle, overloaded = xp.argsort(worth, axis=1)[:, :count], by_load[:, :count]
-    share = xp.where(xp.arange(count) < WEAK_AT_ONCE * weak_too, WEAK, DEAD)
-    misfits = moments.misfits[:, :count].astype(np.float64)
-    improvable = (misfits * misfits).sum(axis=2) > 1e-15 * moments.energy[:, None]
-    due = (worth[problem, idle] <= share * xp.sort(worth, axis=1)[:, (n_atoms - count) // 2, None]) & improvable
-    centre, offset = atoms[problem, overloaded], SPLIT_DISTANCE * unit(misfits)
-    atoms[problem, idle] = xp.where(due[..., None], unit(centre + offset), atoms[problem, idle])
-    atoms[problem, overloaded] = xp.where(due[..., None], unit(centre - offset), centre)
+def _likeness(atoms: Array, load: Array) -> np.ndarray:
+    """Each atom's largest squared cosine with one that carries more."""
+    cosines = atoms @ atoms.swapaxes(1, 2)
+    cosines *= load[:, None, :] > load[:, :, None]
+    return to_host(array_module(atoms).linalg.norm(cosines, np.inf, axis=2)) ** 2
+
+
+def renewed(atoms: Array, moments: Moments, load: Array, weak_too: bool) -> Array:
+    """A stack with its dead atoms replaced; with `weak_too`, also the least useful live ones.
+
+    The choice is small work and seldom finds anything, so the host makes it. Of equals, the earlier atom is taken.
+    """
+    n_problems, n_atoms, _ = atoms.shape
+    count, problem = min(moments.misfits.shape[1], n_atoms // 2), np.arange(n_problems)[:, None]
+    likeness, load = _likeness(atoms, load), to_host(load)
+    worth = load * (1 - likeness)
+    overloaded = np.argsort(-load, axis=1, kind="stable")[:, :count]
+    worth[problem, overloaded] = np.inf
+    by_worth = np.argsort(worth, axis=1, kind="stable")
+    idle, median = by_worth[:, :count], worth[problem, by_worth[:, (n_atoms - count) // 2, None]]
+    due = worth[problem, idle] <= np.where(np.arange(count) < WEAK_AT_ONCE * weak_too, WEAK, DEAD) * median
+    if not due.any():
+        return atoms
+    edited, misfits = to_host(atoms), to_host(moments.misfits)[:, :count].astype(np.float64)
+    due &= (misfits * misfits).sum(axis=2) > 1e-15 * to_host(moments.energy)[:, None]
+    problems = np.nonzero(due)[0]
+    centre, offset = edited[problems, overloaded[due]], SPLIT_DISTANCE * unit(misfits[due])
+    edited[problems, idle[due]], edited[problems, overloaded[due]] = unit(centre + offset), unit(centre - offset)
+    return array_module(atoms).asarray(edited)

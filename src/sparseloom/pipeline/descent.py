@@ -1,10 +1,11 @@
 """Dictionary passes over all shards, which can be saved and taken up again."""
 
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
-from sparseloom.backend import to_device, to_host
-from sparseloom.dictionary.mod import Schedule, State, most_used_first, passes
+from sparseloom.backend import Array, to_device, to_host
+from sparseloom.dictionary.mod import Schedule, State, error_db, most_used_first, passes, rehearse
 from sparseloom.dictionary.model import Dictionary
 from sparseloom.modelfile import read_model, write_model
 from sparseloom.pipeline.job import MODEL, Job
@@ -19,9 +20,11 @@ class Descent:
     def __init__(self, state: State, history: list[dict[str, float]], seconds: float) -> None:
         self.state, self.history, self.seconds = state, history, seconds
 
-    def advance(self, state: State, seconds: float) -> None:
-        self.state, self.seconds = state, self.seconds + seconds
-        self.history.append({"step": len(self.history) + 1, "time": time.time(), "error_db": float(state.error_db[0])})
+    def advance(self, state: State, started: float) -> None:
+        """Take the state of a pass that began at that reading of `perf_counter`."""
+        error = float(error_db(state.energy, state.error)[0])  # first, as it waits for a GPU
+        self.state, self.seconds = state, self.seconds + time.perf_counter() - started
+        self.history.append({"step": len(self.history) + 1, "time": time.time(), "error_db": error})
 
     def save(self, path: Path) -> None:
         arrays = {name: to_host(array) for name, array in self.state._asdict().items()}
@@ -36,16 +39,16 @@ class Descent:
     def finish(self, job: Job, shards: Shards, schedule: Schedule, checkpoint: Path) -> None:
         """Make the passes that remain, and write the model."""
         resident = shards.resident()
-        progress, saved = Progress(job.rule, schedule.passes, len(self.history)), time.perf_counter()
-        started = saved
-        data = passes(
-            lambda number: resident or shards.stream(range(shards.count)),
-            self.state.atoms,
-            schedule,
-            len(self.history),
-        )
-        for state in data:
-            self.advance(state, time.perf_counter() - started)
+
+        def data(number: int) -> Iterable[Array]:
+            return resident or shards.stream(range(shards.count))
+
+        if len(self.history) < schedule.passes:
+            rehearse(data(0), self.state.atoms, schedule)
+        progress = Progress(job.rule, schedule.passes, len(self.history))
+        saved = started = time.perf_counter()
+        for state in passes(data, self.state.atoms, schedule, len(self.history)):
+            self.advance(state, started)
             progress.update(len(self.history), f"error {self.history[-1]['error_db']:.2f} dB")
             if time.perf_counter() - saved > CHECKPOINT_SECONDS:
                 self.save(checkpoint)
@@ -53,4 +56,4 @@ class Descent:
                 saved = time.perf_counter()
             started = time.perf_counter()
         write_curve(job.folder, self.history)
-        Dictionary(to_host(most_used_first(self.state)), shards.channels).save(job.folder / MODEL)
+        Dictionary(most_used_first(self.state), shards.channels).save(job.folder / MODEL)

@@ -1,20 +1,19 @@
 """The shards of patches on disk."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from sparseloom.backend import Array, to_device
+from sparseloom.backend import Array, array_module, free_gpu_bytes, to_device
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.mod import Schedule
 from sparseloom.pipeline.job import Job
 from sparseloom.pipeline.locations import shard_path
 from sparseloom.pipeline.records import read_record
 
-RESIDENT_BYTES = {"cpu": 2**28, "cuda": 2**31}  # up to this much is read once, not at every pass
+CPU_RESIDENT_BYTES = 2**28  # up to this much is read once, not at every pass
+GPU_WORKSPACE_BYTES = 2**30  # left free for coding
 
 
 def local_path(folder: Path, number: int) -> Path:
@@ -33,9 +32,14 @@ class Shards:
         self.facts = read_record(self._folder)["shards"]
         self.count, self.channels = self.facts["count"], self.facts["channels"]
 
-    def load(self, numbers: Iterable[int]) -> Array:
-        """(shards, patches, length)"""
-        return to_device(np.stack([np.load(shard_path(self._folder, number)) for number in numbers]), self.device)
+    def load(self, numbers: Sequence[int]) -> Array:
+        """(shards, patches, length). The host holds one at a time."""
+        stack = None
+        for row, number in enumerate(numbers):
+            shard = to_device(np.load(shard_path(self._folder, number)), self.device)
+            stack = array_module(shard).empty((len(numbers), *shard.shape), shard.dtype) if stack is None else stack
+            stack[row] = shard
+        return stack
 
     def stream(self, numbers: range) -> Iterator[Array]:
         return (self.load([number]) for number in numbers)
@@ -43,12 +47,15 @@ class Shards:
     def start(self, n_atoms: int) -> Array:
         return to_device(dct_atoms(n_atoms, self.facts["patch_size"], self.channels), self.device)
 
-    def schedule(self, *arguments: Any) -> Schedule:
-        return replace(Schedule(*arguments), bound=self.facts["noise_bound"])
+    def schedule(self, sparsity: int, passes: int, relaxation: float = 1.0) -> Schedule:
+        """For passes over all shards."""
+        energy = to_device(np.array([self.facts["energy"]]), self.device)
+        return Schedule(sparsity, passes, relaxation, self.facts["noise_bound"], energy)
 
     def resident(self) -> list[Array] | None:
-        """All shards, if they fit in memory. A GPU gets them as one, so that a pass is one launch."""
-        if self.count * shard_path(self._folder, 0).stat().st_size > RESIDENT_BYTES[self.device]:
+        """All shards, if they fit in memory. A GPU gets them as one, which it codes in a few launches."""
+        room = CPU_RESIDENT_BYTES if self.device == "cpu" else 0.9 * free_gpu_bytes() - GPU_WORKSPACE_BYTES
+        if self.count * shard_path(self._folder, 0).stat().st_size > room:
             return None
         if self.device == "cpu":
             return list(self.stream(range(self.count)))

@@ -48,12 +48,14 @@ def run(job: Job) -> Record:
         raise InputError(f"dictionary.n_shards ({count}) exceeds the {population} patches left after validation")
     places = _distinct(population, count * shard_size, np.random.default_rng(job.settings["seed"])).reshape(count, -1)
     step, progress = max(GROUP_BYTES // (4 * length * shard_size), 1), Progress(job.rule, count)
+    energy = 0.0
     for first in range(0, count, step):
         patches = _gather(store, size, places[first : first + step].ravel())
         for number, shard in enumerate(patches.reshape(-1, shard_size, length), first):
             np.save(content := io.BytesIO(), shard)  # NumPy's own writing hides the cause of a failure
             write_bytes(shard_path(job.folder, number), content.getvalue())
+            energy += float(np.einsum("ij,ij->", shard, shard, dtype=np.float64))
             progress.update(number + 1)
-    facts = {"count": count, "size": shard_size, "patch_size": size, "channels": store.channels}
+    facts = {"count": count, "size": shard_size, "patch_size": size, "channels": store.channels, "energy": energy}
     facts["noise_bound"] = noise_bound(length, 1.0) if store.noisy else 0.0
     return {"shards": facts, "metrics": {"count": count * shard_size}}

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparseloom.backend import choose_device, to_device, to_host
 from sparseloom.dictionary.defaults import RELAXATION
-from sparseloom.dictionary.mod import Schedule, update
+from sparseloom.dictionary.mod import Schedule, rehearse, update
 from sparseloom.dictionary.moments import Moments, add_up, measure
 from sparseloom.dictionary.split_merge import merge
 from sparseloom.modelfile import read_model, write_model
@@ -31,10 +31,12 @@ def _schedule(job: Job, shards: Shards) -> Schedule:
 
 def _merged(job: Job, shards: Shards) -> Descent:
     scaled = [read_model(local_path(job.input("shards"), number))[0]["scaled_atoms"] for number in range(shards.count)]
-    atoms, start = to_device(np.stack(scaled), shards.device), shards.start(job.settings["n_atoms"])
-    merge(atoms[:1], start, Schedule(job.settings["merge_sparsity"], 1))  # loads the kernels before the clock starts
+    atoms, start = np.stack(scaled), shards.start(job.settings["n_atoms"])
+    schedule = Schedule(job.settings["merge_sparsity"], job.settings["merge_passes"])
+    rehearse([to_device(atoms.reshape(1, -1, atoms.shape[2]), shards.device)], start[None], schedule)
     started = time.perf_counter()
-    state = merge(atoms, start, Schedule(job.settings["merge_sparsity"], job.settings["merge_passes"]))
+    state = merge(atoms, start, schedule)
+    to_host(state.atoms)  # waits for a GPU
     return Descent(state, [], time.perf_counter() - started)
 
 
@@ -47,7 +49,8 @@ def _updated(job: Job, shards: Shards, number: int) -> Descent:
         return Moments(**{name: to_device(array, shards.device) for name, array in arrays.items()})
 
     moments = add_up(map(read_moments, job.execution["batches"]))
-    descent.advance(update(descent.state.atoms, moments, _schedule(job, shards), number), sum(seconds))
+    state = update(descent.state.atoms, moments, _schedule(job, shards), number)
+    descent.advance(state, time.perf_counter() - sum(seconds))
     return descent
 
 
@@ -61,8 +64,9 @@ def run_part(job: Job, part: str) -> Record:
             Descent.read(_state_path(job, int(number)), shards.device).state.atoms,
             _schedule(job, shards),
         )
+        rehearse(shards.stream(shard_range(part)), atoms, schedule)
         started = time.perf_counter()
-        moments = measure(shards.stream(shard_range(part)), atoms, schedule.sparsity, schedule.bound)
+        moments = measure(shards.stream(shard_range(part)), atoms, schedule.sparsity, schedule.bound, schedule.energy)
         arrays = {name: to_host(array) for name, array in moments._asdict().items()}
         write_model(job.folder / f"{part}.safetensors", arrays, kind="moments", seconds=time.perf_counter() - started)
     return {"device": shards.device}
