@@ -18,7 +18,7 @@ LONGEST_CAUSE = 500
 # What the libraries say of a card that they were not built for, and the cure.
 ADVICE = {
     "--gpu-architecture": "this NVRTC cannot compile for the card; for a V100 or older, install the extra cuda12",
-    "no kernel image": "no code for the card in this build; for a V100, install the extra cuda12, or for older, PyTorch for CUDA 12.6",
+    "no kernel image": "this build has no code for the card; for a V100 or older, see docs/installing.md",
     "driver on your system is too old": "install a PyTorch that is built for this driver's CUDA version",
     "cudaErrorInsufficientDriver": "install the extra for this driver's CUDA version, cuda12 or cuda13",
 }
