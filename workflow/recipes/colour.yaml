@@ -4,7 +4,7 @@ lista:
   steps: 24
   filters: 192
   sigma_range: [5, 55]
-  train_steps: 52000
+  train_steps: 45000
   batch_size: 10
   crop_size: 128
   learning_rate: 0.0006
