@@ -1,0 +1,47 @@
+"""The flags that choose a project's settings, shared by the commands that read them."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from sparseloom.errors import InputError
+
+
+def layer_flags() -> argparse.ArgumentParser:
+    layers = argparse.ArgumentParser(add_help=False)
+    layers.add_argument("--preset", metavar="NAME", help="smoke, paper, gpu or microscopy; ./config.yaml overrides it")
+    layers.add_argument(
+        "--configfile", nargs="+", action="extend", default=[], type=Path, metavar="FILE", help="more settings"
+    )
+    layers.add_argument(
+        "-C",
+        "--config",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="override settings",
+    )
+    return layers
+
+
+def overrides_of(arguments: argparse.Namespace) -> list[str]:
+    """As KEY=VALUE, the same for every command, so that `clean` plans what `run` ran."""
+    return [*arguments.config, *([f"preset={arguments.preset}"] if arguments.preset else [])]
+
+
+def settings_of(arguments: argparse.Namespace) -> Any:
+    import yaml
+    from snakemake.utils import update_config
+
+    from sparseloom.pipeline.config import load_settings, read_layer
+
+    pairs = (pair.partition("=") for pair in overrides_of(arguments))
+    try:
+        overrides = {key: yaml.safe_load(value) for key, _, value in pairs}
+    except yaml.YAMLError as error:
+        raise InputError(f"--config: {' '.join(str(error).split())}") from error
+    merged: dict[str, Any] = {}
+    for layer in (*map(read_layer, arguments.configfile), overrides):
+        update_config(merged, layer)
+    return load_settings(merged)
