@@ -4,8 +4,6 @@ Y is down and X across. S holds colour samples: grey, grey and alpha, RGB or RGB
 separate planes, such as times, depths or fluorescence channels.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from sparseloom.errors import InputError
@@ -38,10 +36,14 @@ def checked_axes(axes: str | None, shape: tuple[int, ...]) -> str:
     return axes
 
 
-def planes(array: np.ndarray, axes: str) -> Iterator[np.ndarray]:
-    """Views of (height, width, 1 or 3), without alpha."""
+def outer_axes(axes: str) -> int:
+    """How many axes come before the first of a picture's own."""
+    return min(axes.index(letter) for letter in "YXS" if letter in axes)
+
+
+def plane_view(array: np.ndarray, axes: str) -> np.ndarray:
+    """A view of (..., height, width, 1 or 3), without alpha."""
     if "S" not in axes:
         array, axes = array[..., None], axes + "S"
     array = np.moveaxis(array, [axes.index(letter) for letter in "YXS"], [-3, -2, -1])
-    colours = 3 if array.shape[-1] >= 3 else 1
-    return (array[index][..., :colours] for index in np.ndindex(array.shape[:-3]))
+    return array[..., : 3 if array.shape[-1] >= 3 else 1]

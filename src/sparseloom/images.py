@@ -8,10 +8,11 @@ from pathlib import Path
 from types import ModuleType
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparseloom.errors import InputError
 from sparseloom.files import replacing
-from sparseloom.image_formats.frame import Change
+from sparseloom.image_formats.stack import Restore
 
 KINDS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF", ".npy": "NumPy"}
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -68,14 +69,15 @@ def check_pixels(pixels: np.ndarray, known: np.ndarray | bool = True) -> None:
 def read_planes(path: Path, axes: str | None = None) -> Iterator[np.ndarray]:
     """Each upright (height, width, 1 or 3) picture in a file, with every bit of its values."""
     with naming(path):
-        for frame in _format(path).read(path, axes):
-            check_pixels(frame.pixels)
-            yield from frame.planes()
+        for stack in _format(path).read(path, axes):
+            for plane in stack:
+                check_pixels(plane)
+                yield plane
 
 
 def count_planes(path: Path, axes: str | None) -> int:
     with naming(path):
-        return sum(1 for frame in _format(path).read(path, axes) for _ in frame.planes())
+        return sum(map(len, _format(path).read(path, axes)))
 
 
 def read_mask(path: Path) -> list[np.ndarray]:
@@ -85,7 +87,9 @@ def read_mask(path: Path) -> list[np.ndarray]:
     return [grey > middle for grey in greys]
 
 
-def rewrite_image(source: Path, target: Path, change: Change, axes: str | None = None) -> None:
-    """Copy a file with its layout and metadata, letting `change` edit the pixels on the way."""
+def rewrite_image(
+    source: Path, target: Path, restore: Restore, axes: str | None = None, dtype: DTypeLike | None = None
+) -> None:
+    """Copy a file with its layout and metadata, and with the planes that `restore` gives for each of its stacks."""
     with naming(source), replacing(target) as partial:
-        _format(source).rewrite(source, partial, change, axes)
+        _format(source).rewrite(source, partial, restore, axes, None if dtype is None else np.dtype(dtype), target.name)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.axes import checked_axes, planes
+from sparseloom.axes import checked_axes
 from sparseloom.backend import choose_device, to_host
 from sparseloom.denoising import denoise_plane
 from sparseloom.engine import Engine
 from sparseloom.errors import InputError
+from sparseloom.image_formats.stack import Index, Restore, Stack
 from sparseloom.images import check_pixels
 from sparseloom.modelfile import model_path, read_model
 
@@ -92,6 +93,9 @@ class Restorer:
             return denoise_plane(plane[..., :1], sigma, self.engine).repeat(3, axis=2)  # grey, saved as RGB
         return denoise_plane(plane, sigma, self.engine)
 
+    def denoising(self, sigma: float | None) -> Restore:
+        return lambda stack: lambda index: self.denoise(stack[index], sigma)
+
     def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool = True) -> np.ndarray:
         from sparseloom.inpainting import inpaint_plane  # and SciPy, which denoising can mostly do without
 
@@ -104,6 +108,13 @@ class Restorer:
 def check_sigma(sigma: Any) -> None:
     if sigma is not None and not (isinstance(sigma, Real) and 0 <= float(sigma) < math.inf):
         raise InputError(f"sigma must be a finite number, 0 or more, not {sigma!r}")
+
+
+def _stack_of(image: Any, axes: str | None) -> Stack:
+    array = to_host(image)
+    stack = Stack.of_array(array, checked_axes(axes, array.shape))
+    stack.mention_alpha("the image")
+    return stack
 
 
 def denoise(
@@ -122,10 +133,7 @@ def denoise(
     axes: one letter an axis, such as "ZYX" or "YXS" (S is colour). Needed only if the shape is ambiguous.
     """
     check_sigma(sigma)
-    out, restorer = to_host(image).copy(), Restorer("denoise", model, device)
-    for plane in planes(out, checked_axes(axes, out.shape)):
-        plane[:] = restorer.denoise(plane, sigma)
-    return out
+    return _stack_of(image, axes).restored(Restorer("denoise", model, device).denoising(sigma))
 
 
 def inpaint(image: Any, mask: Any, *, model: Any = None, axes: str | None = None, device: str = "auto") -> np.ndarray:
@@ -133,18 +141,20 @@ def inpaint(image: Any, mask: Any, *, model: Any = None, axes: str | None = None
 
     mask: (height, width), or the image's shape with or without its colour axis.
     """
-    out, known, restorer = to_host(image).copy(), to_host(mask) != 0, Restorer("inpaint", model, device)
-    axes = checked_axes(axes, out.shape)
+    stack, known, restorer = _stack_of(image, axes), to_host(mask) != 0, Restorer("inpaint", model, device)
+    axes, shape = stack.stored_axes, stack.stored_shape
     for letters in (axes, axes.replace("S", ""), "".join(letter for letter in axes if letter in "YX")):
-        if known.shape == tuple(side for side, letter in zip(out.shape, axes) if letter in letters):
+        if known.shape == tuple(side for side, letter in zip(shape, axes) if letter in letters):
             known = np.expand_dims(known, [index for index, letter in enumerate(axes) if letter not in letters])
             break
     else:
-        raise InputError(f"a mask of shape {known.shape} does not fit an image of shape {out.shape}")
-    for plane, usable in zip(planes(out, axes), planes(np.broadcast_to(known, out.shape), axes)):
+        raise InputError(f"a mask of shape {known.shape} does not fit an image of shape {shape}")
+    masks = Stack.of_array(np.broadcast_to(known, shape), axes)
+
+    def filled(index: Index) -> np.ndarray:
+        plane, usable = stack[index], masks[index]
         if (usable == usable[..., :1]).all():
-            plane[:] = restorer.inpaint(plane, usable[..., 0])
-        else:
-            for c in range(plane.shape[2]):
-                plane[..., c : c + 1] = restorer.inpaint(plane[..., c : c + 1], usable[..., c])
-    return out
+            return restorer.inpaint(plane, usable[..., 0])
+        return np.dstack([restorer.inpaint(plane[..., c : c + 1], usable[..., c]) for c in range(plane.shape[2])])
+
+    return stack.restored(lambda _: filled)

@@ -3,18 +3,17 @@
 import sys
 import unicodedata
 from collections.abc import Callable
-from itertools import count
+from itertools import count, cycle, islice
 from pathlib import Path
 
 import numpy as np
 
 from sparseloom.errors import InputError
-from sparseloom.image_formats.frame import Frame
+from sparseloom.image_formats.stack import Index, PlaneAt, Restore, Stack
 from sparseloom.images import KINDS, count_planes, find_images, read_mask, rewrite_image
 from sparseloom.restore import Restorer
 
 Pair = tuple[Path, Path]
-PlaneFunction = Callable[[np.ndarray, int], np.ndarray]  # of a plane and its number in the file
 
 
 def _identity(path: Path) -> tuple[int, int]:
@@ -51,35 +50,45 @@ def pair_files(source: Path, target: Path, overwrite: bool, other_inputs: tuple[
     return pairs
 
 
-def denoiser(restorer: Restorer, sigma: float | None) -> Callable[[Path], PlaneFunction]:
-    return lambda path: lambda plane, number: restorer.denoise(plane, sigma)
+def denoiser(restorer: Restorer, sigma: float | None) -> Callable[[Path], Restore]:
+    return lambda path: restorer.denoising(sigma)
 
 
-def inpainter(restorer: Restorer, mask_of: Callable[[Path], Path], axes: str | None) -> Callable[[Path], PlaneFunction]:
+def inpainter(restorer: Restorer, mask_of: Callable[[Path], Path], axes: str | None) -> Callable[[Path], Restore]:
     """A mask file has one plane for all of an image's, or one for each."""
 
-    def for_file(path: Path) -> PlaneFunction:
+    def for_file(path: Path) -> Restore:
         masks = read_mask(mask_of(path))
         if len(masks) > 1 and (planes := count_planes(path, axes)) != len(masks):
             raise InputError(f"{path} has {planes} plane(s), but its mask has {len(masks)}")
-        return lambda plane, number: restorer.inpaint(plane, masks[number % len(masks)])
+        remaining = cycle(masks)
+
+        def restore(stack: Stack) -> PlaneAt:
+            own = list(islice(remaining, len(stack)))
+            return lambda index: restorer.inpaint(stack[index], own[stack.number(index)])
+
+        return restore
 
     return for_file
 
 
-def _restore_file(source: Path, target: Path, function: PlaneFunction, axes: str | None) -> None:
-    numbers = count()
+def _restore_file(source: Path, target: Path, restore: Restore, axes: str | None) -> None:
+    numbers = count(1)
 
-    def change(frame: Frame) -> None:
-        for plane, number in zip(frame.planes(), numbers):
-            plane[:] = function(plane, number)
-            if number % 20 == 19:
-                print(f"  plane {number + 1}", file=sys.stderr, flush=True)
+    def with_progress(stack: Stack) -> PlaneAt:
+        plane_at = restore(stack)
 
-    rewrite_image(source, target, change, axes)
+        def counted(index: Index) -> np.ndarray:
+            if (number := next(numbers)) % 20 == 0:
+                print(f"  plane {number}", file=sys.stderr, flush=True)
+            return plane_at(index)
+
+        return counted
+
+    rewrite_image(source, target, with_progress, axes)
 
 
-def restore_files(pairs: list[Pair], function_for: Callable[[Path], PlaneFunction], axes: str | None) -> list[str]:
+def restore_files(pairs: list[Pair], function_for: Callable[[Path], Restore], axes: str | None) -> list[str]:
     """Do every file that can be done, and return what was wrong with the others."""
     failures = []
     for number, (source, target) in enumerate(pairs, 1):

@@ -1,1 +1,6 @@
-"""One module a file format. Each has `read(path, axes)` and `rewrite(source, target, change, axes)`."""
+"""One module a file format, each with two functions over the stacks of `stack.py`.
+
+`read(path, axes)` yields each series as a `Stack`, which can be read until the next one is asked for.
+`rewrite(source, target, restore, axes, dtype, name)` copies the file with its planes restored, as `dtype` if that is
+not None. `name` is the name that `target` will have in the end.
+"""

@@ -13,7 +13,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, TiffFile
 
 from sparseloom.axes import checked_axes, infer_axes
 from sparseloom.errors import InputError
-from sparseloom.image_formats.frame import Change, Frame, check_size
+from sparseloom.image_formats.stack import Index, Restore, Stack, check_size
 
 ORIENTATION = 274
 # Make, model, orientation, position, artist, XMP, copyright, GeoTIFF, no-data value, and ImageJ's extras.
@@ -72,27 +72,27 @@ class _Run:
         truncated = self._series is not None and self._series.is_truncated
         return self._series.size // self.first.size if truncated else len(self.pages)
 
-    def _decoded(self) -> Iterator[np.ndarray]:
-        page, count = self.first, self.count
-        if count == len(self.pages):
-            yield from (each.asarray() for each in self.pages)
-            return
-        for index in range(count):
-            self.file.filehandle.seek(page.dataoffsets[0] + index * page.nbytes)
-            yield self.file.filehandle.read_array(self.file.byteorder + page.dtype.char, page.size).reshape(page.shape)
-
-    def _frame(self, pixels: np.ndarray) -> Frame:
-        page, axes = self.first, self.first.axes
+    def _decoded(self, at: Index) -> np.ndarray:
+        page, number = self.first, sum(at)
+        if number < len(self.pages):
+            pixels = self.pages[number].asarray()
+        else:
+            self.file.filehandle.seek(page.dataoffsets[0] + number * page.nbytes)
+            pixels = self.file.filehandle.read_array(self.file.byteorder + page.dtype.char, page.size).reshape(
+                page.shape
+            )
         if self.indexed:
             table = page.colormap.T >> (8 * (page.colormap.max() > 255))
-            pixels, axes = table.astype(np.uint8)[pixels.astype(np.uint16)], axes + "S"
-        elif self.widened:
-            pixels = pixels * np.uint8(255)
-        else:
-            colours = 3 if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) else 1
-            alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != tifffile.EXTRASAMPLE.UNSPECIFIED
-            axes = axes if page.samplesperpixel == colours + alpha else axes.replace("S", "C")
-        return Frame(pixels, axes, int(page.tags.valueof(ORIENTATION, 1)))
+            return table.astype(np.uint8)[pixels.astype(np.uint16)]
+        return pixels * np.uint8(255) if self.widened else pixels
+
+    def _page_axes(self) -> str:
+        page = self.first
+        if self.widened:
+            return page.axes + "S" * self.indexed
+        colours = 3 if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) else 1
+        alpha = len(page.extrasamples) == 1 and page.extrasamples[0] != tifffile.EXTRASAMPLE.UNSPECIFIED
+        return page.axes if page.samplesperpixel == colours + alpha else page.axes.replace("S", "C")
 
     def _axes_across_pages(self) -> str | None:
         """The array's axes, if they are stated or its pages are not its pictures."""
@@ -110,32 +110,35 @@ class _Run:
         )
         return series.axes if moved else None
 
-    def frames(self) -> Iterator[Frame]:
+    def stack(self) -> Stack:
         if axes := self._axes_across_pages():
             check_size(*self._series.shape)
-            yield Frame(self._series.asarray(), axes)
-        else:
-            yield from map(self._frame, self._decoded())
+            return Stack.of_array(self._series.asarray(), axes)
+        pages = (self.count,) * (self.count > 1)
+        return Stack(
+            "Q" * len(pages) + self._page_axes(),
+            (*pages, *self.shape),
+            self.dtype,
+            self._decoded,
+            len(pages),
+            orientation=int(self.first.tags.valueof(ORIENTATION, 1)),
+            white_is_zero=self.first.photometric == PHOTOMETRIC.MINISWHITE,
+        )
 
     def _kept_tags(self) -> list[Any]:
         return [(*tag.astuple()[:4], tag.code != ORIENTATION) for tag in self.first.tags if tag.code in KEPT_TAGS]
 
-    def write(self, writer: tifffile.TiffWriter, change: Change) -> None:
-        def changed_pages() -> Iterator[np.ndarray]:
-            for frame in self.frames():
-                change(frame)
-                yield from frame.pixels.reshape(-1, *self.shape)
-
-        page = self.first
+    def write(self, writer: tifffile.TiffWriter, restore: Restore, dtype: np.dtype | None) -> None:
+        page, blocks = self.first, self.stack().restored_blocks(restore, dtype)
         decoded_as_rgb = self.indexed or (page.photometric == PHOTOMETRIC.YCBCR and page.compression in (6, 7))
         # Beside a user's description, tifffile keeps the array's shape and axes in a second one.
         shaped = (
             json.loads(page.description1) if page.description1.startswith('{"shape"') and not self.widened else None
         )
         writer.write(
-            changed_pages(),
+            (each for block in blocks for each in block.reshape(-1, *self.shape)),
             shape=shaped.pop("shape") if shaped else (self.count, *self.shape),
-            dtype=self.dtype,
+            dtype=dtype or self.dtype,
             photometric=PHOTOMETRIC.RGB if decoded_as_rgb else page.photometric,
             planarconfig=page.planarconfig if page.samplesperpixel > 1 else None,
             extrasamples=page.extrasamples or None,
@@ -176,18 +179,18 @@ def _runs(file: TiffFile, axes: str | None) -> list[_Run]:
     return runs
 
 
-def read(path: Path, axes: str | None) -> Iterator[Frame]:
+def read(path: Path, axes: str | None) -> Iterator[Stack]:
     """Thumbnails are left out."""
     with TiffFile(path) as file:
         for run in _runs(file, axes):
             if not run.first.is_reduced:
-                yield from run.frames()
+                yield run.stack()
 
 
-def rewrite(source: Path, target: Path, change: Change, axes: str | None) -> None:
+def rewrite(source: Path, target: Path, restore: Restore, axes: str | None, dtype: np.dtype | None, name: str) -> None:
     with TiffFile(source) as file:
         runs = _runs(file, axes)
         big = file.is_bigtiff or sum(run.count * math.prod(run.shape) * run.dtype.itemsize for run in runs) > 3.9e9
         with tifffile.TiffWriter(target, bigtiff=big, byteorder=file.byteorder, ome=False) as writer:
             for run in runs:
-                run.write(writer, (lambda frame: None) if run.first.is_reduced else change)
+                run.write(writer, (lambda stack: stack.__getitem__) if run.first.is_reduced else restore, dtype)
