@@ -17,3 +17,4 @@ dependencies:
   - scipy
   - threadpoolctl
   - tifffile
+  - tqdm

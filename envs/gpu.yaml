@@ -17,6 +17,7 @@ dependencies:
   - scipy
   - threadpoolctl
   - tifffile
+  - tqdm
   - pip
   - pip:
       - cupy-cuda12x[ctk]>=14

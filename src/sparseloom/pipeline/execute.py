@@ -20,6 +20,7 @@ from sparseloom.backend import choose_device, visible_gpus, warned
 from sparseloom.errors import InputError
 from sparseloom.files import PARTIAL_PREFIX, write_json
 from sparseloom.pipeline.job import RECORD, Job
+from sparseloom.progress import log_to_stderr
 from sparseloom.shutdown import skip_final_collection
 from sparseloom.threads import serial_blas, thread_count
 
@@ -97,6 +98,7 @@ def execute(output: Path) -> None:
 
 def main() -> None:
     skip_final_collection()
+    log_to_stderr()
     try:
         execute(Path(sys.argv[1]))
     except (InputError, OSError) as error:
