@@ -1,6 +1,5 @@
 """Find, read and rewrite image files. Restoration and training both read through here."""
 
-import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sparseloom.errors import InputError
-from sparseloom.files import replacing
+from sparseloom.files import NO_ROOM, replacing
 from sparseloom.image_formats.stack import Restore
 
 KINDS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF", ".npy": "NumPy"}
@@ -54,7 +53,7 @@ def naming(path: Path) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except Exception as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        if getattr(error, "errno", None) in NO_ROOM:
             raise
         raise InputError(f"{path}: cannot be processed ({type(error).__name__}: {error})") from error
 
@@ -91,5 +90,5 @@ def rewrite_image(
     source: Path, target: Path, restore: Restore, axes: str | None = None, dtype: DTypeLike | None = None
 ) -> None:
     """Copy a file with its layout and metadata, and with the planes that `restore` gives for each of its stacks."""
-    with naming(source), replacing(target) as partial:
+    with replacing(target) as partial, naming(source):
         _format(source).rewrite(source, partial, restore, axes, None if dtype is None else np.dtype(dtype), target.name)

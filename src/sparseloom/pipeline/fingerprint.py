@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from sparseloom.files import file_digest
 from sparseloom.pipeline.locations import PACKAGE
 
 # These never change what a stage computes.
@@ -16,11 +17,6 @@ INCIDENTAL = ("errors", "files", "progress", "pipeline.job", "pipeline.locations
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _source(module: str) -> Path:

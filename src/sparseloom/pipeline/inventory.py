@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparseloom.errors import InputError
-from sparseloom.files import read_json, write_json
+from sparseloom.files import file_digest, read_json, write_json
 from sparseloom.images import find_images, read_planes
 from sparseloom.pipeline import datasets
-from sparseloom.pipeline.fingerprint import file_digest
 from sparseloom.pipeline.job import InputFile
 from sparseloom.pipeline.locations import RESULTS
 from sparseloom.threads import parallel_map

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from sparseloom.errors import InputError
-from sparseloom.files import read_json, write_json
-from sparseloom.pipeline.fingerprint import code_digests, digest, file_digest, stamp_code
+from sparseloom.files import file_digest, read_json, write_json
+from sparseloom.pipeline.fingerprint import code_digests, digest, stamp_code
 from sparseloom.pipeline.locations import RESULTS
 
 SPEC, RECORD, CURVE, MODEL = "spec.json", "record.json", "metrics.jsonl", "model.safetensors"

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparseloom.files import replacing
+from sparseloom.files import writing
 from sparseloom.metrics import PEAK, autocorrelation, psnr, ssim
 from sparseloom.pipeline.job import MODEL, Job
 from sparseloom.pipeline.pictures import as_clean, masks_of, normalise_contrast, planes_of
@@ -118,6 +118,6 @@ def run(job: Job) -> Record:
                 means = {measure: float(np.mean([each[measure] for each in scores])) for measure in scores[0]}
                 rows.append({"image": name, "condition": condition, "scores": means})
         progress.update(done)
-    with replacing(job.folder / "examples.npz") as partial:
-        np.savez(partial, **{f"{c}/{k}": v for c, pictures in examples.items() for k, v in pictures.items()})  # type: ignore[arg-type]
+    with writing(job.folder / "examples.npz") as archive:
+        np.savez(archive, **{f"{c}/{k}": v for c, pictures in examples.items() for k, v in pictures.items()})  # type: ignore[arg-type]
     return {"device": restorer.engine.device, "protocol": PROTOCOL, "rows": rows}

@@ -1,12 +1,10 @@
 """Draw distinct random patches, and deal them into shards of one size."""
 
-import io
-
 import numpy as np
 
 from sparseloom.dictionary.bound import noise_bound
 from sparseloom.errors import InputError
-from sparseloom.files import write_bytes
+from sparseloom.files import writing
 from sparseloom.patches import patches_at, remove_means
 from sparseloom.pipeline.job import Job
 from sparseloom.pipeline.locations import shard_path
@@ -52,8 +50,8 @@ def run(job: Job) -> Record:
     for first in range(0, count, step):
         patches = _gather(store, size, places[first : first + step].ravel())
         for number, shard in enumerate(patches.reshape(-1, shard_size, length), first):
-            np.save(content := io.BytesIO(), shard)  # NumPy's own writing hides the cause of a failure
-            write_bytes(shard_path(job.folder, number), content.getvalue())
+            with writing(shard_path(job.folder, number)) as file:
+                np.save(file, shard)
             energy += float(np.einsum("ij,ij->", shard, shard, dtype=np.float64))
             progress.update(number + 1)
     facts = {"count": count, "size": shard_size, "patch_size": size, "channels": store.channels, "energy": energy}
