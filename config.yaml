@@ -59,6 +59,7 @@ inpaint:
   # missing: 0.5                     # Share of pixels that random masks remove
   # train_missing: null              # Train on this range of shares, and on scratches
   # masks: null                      # Your own masks in place of random ones; bright pixels are known
+  # mask_marks: null                 # Bright is known or missing; null is known, if 10% or more is bright
   # train_steps: 1000                # Optimiser steps
   # learning_rate: 0.003             # At its peak
 
@@ -75,6 +76,7 @@ restore:
   # input: null                      # A folder or a file; null leaves this out
   # method: lista                    # Which model: lista, split_merge, standard or dct
   # sigma: null                      # In the files' own units; null estimates it
+  # files_per_job: null              # Job size; does not change the result
 
 # MLflow.
 tracking:

@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """A file, array or setting cannot be used. The message names it and the cause."""
+
+
+class ModelError(RuntimeError):
+    """A model failed on a sound picture."""

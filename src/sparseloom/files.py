@@ -22,20 +22,28 @@ def _partial_stem(path: Path) -> str:
 
 
 @contextmanager
+def naming_output(path: Path, *stand_ins: Path) -> Iterator[None]:
+    """A failed write names no file, or only a stand-in."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename in map(str, stand_ins) or (error.errno in NO_ROOM and error.filename is None):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden neighbour of `path` to write; it takes the name only once it is complete and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{_partial_stem(path)}-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
-        partial.touch(exist_ok=False)
-        yield partial
-        with partial.open("r+b") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
-    except OSError as error:
-        if error.filename == str(partial) or (error.errno in NO_ROOM and error.filename is None):
-            raise OSError(error.errno, error.strerror, str(path)) from error
-        raise
+        with naming_output(path, partial):
+            partial.touch(exist_ok=False)
+            yield partial
+            with partial.open("r+b") as written:
+                os.fsync(written.fileno())
+            partial.replace(path)
     finally:
         with suppress(OSError):  # which would hide the cause, as on a read-only disk
             partial.unlink()
@@ -82,5 +90,7 @@ def read_json(path: Path) -> Any:
 
 
 def file_digest(path: Path) -> str:
+    if path.exists() and not path.is_file():  # a pipe would wait for ever
+        raise OSError(errno.EINVAL, "Not a regular file", str(path))
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,7 +1,7 @@
-"""Find, read and rewrite image files. Restoration and training both read through here."""
+"""Read and rewrite image files. Restoration and training both read through here."""
 
-import os
-from collections.abc import Iterator
+import errno
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -9,37 +9,17 @@ from types import ModuleType
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sparseloom.errors import InputError
+from sparseloom.discovery import KINDS, why_unreadable
+from sparseloom.errors import InputError, ModelError
 from sparseloom.files import NO_ROOM, replacing
-from sparseloom.image_formats.stack import Restore
+from sparseloom.image_formats.stack import Restore, Stack
 
-KINDS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".tif": "TIFF", ".tiff": "TIFF", ".npy": "NumPy"}
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
-def find_images(folder: Path) -> list[Path]:
-    """The images in a folder and its subfolders, relative to it. Hidden and other files are passed over."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such folder")
-    found, seen = [], set()
-    for parent, subfolders, names in os.walk(folder, followlinks=True, onerror=_refuse):
-        seen.add(Path(parent).resolve())
-        visible = (name for name in subfolders if not name.startswith((".", "__MACOSX")))
-        subfolders[:] = sorted(name for name in visible if Path(parent, name).resolve() not in seen)
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [path.relative_to(folder) for path in paths if path.suffix.lower() in KINDS]
-    if not found:
-        raise InputError(f"{folder} has no images ({', '.join(KINDS)})")
-    return sorted(found)
-
-
-def _refuse(error: OSError) -> None:
-    raise InputError(f"{error.filename}: {error.strerror}")
-
-
 def _format(path: Path) -> ModuleType:
-    if path.suffix.lower() not in KINDS:
-        raise InputError(f"not a supported kind of image ({', '.join(KINDS)})")
+    if cause := why_unreadable(path):
+        raise InputError(cause)
     from sparseloom.image_formats import npy, photo, tiff  # late, as arrays need no decoder
 
     return {"PNG": photo, "JPEG": photo, "TIFF": tiff, "NumPy": npy}[KINDS[path.suffix.lower()]]
@@ -47,14 +27,20 @@ def _format(path: Path) -> ModuleType:
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """Turn whatever a decoder raises into one error that names the file."""
+    """Turn whatever a decoder raises into one error that names the file. What is no fault of the file passes."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
-    except Exception as error:
-        if getattr(error, "errno", None) in NO_ROOM:
+        if str(error).startswith((f"{path}:", f"{path} ")):
             raise
+        raise InputError(f"{path}: {error}") from error
+    except (ModelError, MemoryError):
+        raise
+    except Exception as error:
+        if (code := getattr(error, "errno", None)) in NO_ROOM:
+            raise
+        if code == errno.ENOMEM:  # from mapping a file
+            raise MemoryError from error
         raise InputError(f"{path}: cannot be processed ({type(error).__name__}: {error})") from error
 
 
@@ -65,10 +51,15 @@ def check_pixels(pixels: np.ndarray, known: np.ndarray | bool = True) -> None:
         raise InputError("the image contains NaN or infinity; inpaint those pixels first")
 
 
+def read_stacks(path: Path, axes: str | None) -> Iterator[Stack]:
+    """Each can be read until the next is asked for. Use it within `naming`."""
+    return _format(path).read(path, axes)
+
+
 def read_planes(path: Path, axes: str | None = None) -> Iterator[np.ndarray]:
     """Each upright (height, width, 1 or 3) picture in a file, with every bit of its values."""
     with naming(path):
-        for stack in _format(path).read(path, axes):
+        for stack in read_stacks(path, axes):
             for plane in stack:
                 check_pixels(plane)
                 yield plane
@@ -76,19 +67,23 @@ def read_planes(path: Path, axes: str | None = None) -> Iterator[np.ndarray]:
 
 def count_planes(path: Path, axes: str | None) -> int:
     with naming(path):
-        return sum(map(len, _format(path).read(path, axes)))
-
-
-def read_mask(path: Path) -> list[np.ndarray]:
-    """(height, width) planes that are true where a pixel is known: where the file is bright, not dark."""
-    greys = [plane.max(axis=2) for plane in read_planes(path)]
-    middle = max(float(grey.max()) for grey in greys) / 2
-    return [grey > middle for grey in greys]
+        return sum(map(len, read_stacks(path, axes)))
 
 
 def rewrite_image(
-    source: Path, target: Path, restore: Restore, axes: str | None = None, dtype: DTypeLike | None = None
+    source: Path,
+    target: Path,
+    restore: Restore,
+    axes: str | None = None,
+    dtype: DTypeLike | None = None,
+    accept: Callable[[Path], object] = lambda written: None,
 ) -> None:
-    """Copy a file with its layout and metadata, and with the planes that `restore` gives for each of its stacks."""
-    with replacing(target) as partial, naming(source):
-        _format(source).rewrite(source, partial, restore, axes, None if dtype is None else np.dtype(dtype), target.name)
+    """Copy a file with its layout and metadata, and with the planes that `restore` gives for each of its stacks.
+
+    `accept` sees the complete copy before it takes its name.
+    """
+    dtype = None if dtype is None else np.dtype(dtype)
+    with replacing(target) as partial:
+        with naming(source):
+            _format(source).rewrite(source, partial, restore, axes, dtype, target.name)
+        accept(partial)

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import cycle, islice
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -13,8 +14,10 @@ from sparseloom.backend import choose_device, to_host
 from sparseloom.denoising import denoise_plane
 from sparseloom.engine import Engine
 from sparseloom.errors import InputError
-from sparseloom.image_formats.stack import Index, Restore, Stack
+from sparseloom.guarded_engine import GuardedEngine
+from sparseloom.image_formats.stack import PlaneAt, Restore, Stack
 from sparseloom.images import check_pixels
+from sparseloom.masks import known_planes, mask_axes
 from sparseloom.modelfile import model_path, read_model
 
 # On opponent colours, the deep grey network is still better than the small colour one.
@@ -76,7 +79,8 @@ class Restorer:
     """Restores (height, width, 1 or 3) planes with one model, loaded once."""
 
     def __init__(self, task: str, model: Any = None, device: str = "auto") -> None:
-        self.engine = _shipped_engine(DEFAULT_MODELS[task], device) if model is None else _engine(model, device)
+        engine = _shipped_engine(DEFAULT_MODELS[task], device) if model is None else _engine(model, device)
+        self.engine = GuardedEngine(engine)
         if task not in self.engine.tasks:
             raise InputError(f"this network was trained to {self.engine.tasks[0]}, not to {task}")
 
@@ -103,6 +107,23 @@ class Restorer:
             raise InputError(f"the mask is {known.shape}, but the picture is {plane.shape[:2]}")
         self._check(plane, known[..., None])
         return inpaint_plane(plane, known, self.engine, keep_known)
+
+    def _inpaint_channels(self, plane: np.ndarray, known: np.ndarray) -> np.ndarray:
+        if known.shape[2] == 1:
+            return self.inpaint(plane, known[..., 0])
+        if plane.shape[2] == 1:
+            raise InputError("the mask's colours differ, but the picture has one channel: save the mask in grey")
+        return np.dstack([self.inpaint(plane[..., c : c + 1], known[..., c]) for c in range(plane.shape[2])])
+
+    def inpainting(self, masks: list[np.ndarray]) -> Restore:
+        """For one image. `masks` are from `known_planes`: one for all of its planes, or one for each."""
+        remaining = cycle(masks)
+
+        def restore(stack: Stack) -> PlaneAt:
+            own = list(islice(remaining, len(stack)))
+            return lambda index: self._inpaint_channels(stack[index], own[stack.number(index)])
+
+        return restore
 
 
 def check_sigma(sigma: Any) -> None:
@@ -136,25 +157,27 @@ def denoise(
     return _stack_of(image, axes).restored(Restorer("denoise", model, device).denoising(sigma))
 
 
-def inpaint(image: Any, mask: Any, *, model: Any = None, axes: str | None = None, device: str = "auto") -> np.ndarray:
-    """Fill in the pixels where `mask` is false; the others come back unchanged. See `denoise` for the rest.
+def inpaint(
+    image: Any,
+    mask: Any,
+    *,
+    mask_marks: str | None = None,
+    model: Any = None,
+    axes: str | None = None,
+    device: str = "auto",
+) -> np.ndarray:
+    """Fill in the pixels where `mask` is false or dark; the others come back unchanged. See `denoise` for the rest.
 
-    mask: (height, width), or the image's shape with or without its colour axis.
+    mask: (height, width), or the image's shape with or without its colour axis. Bright is over half its maximum.
+    mask_marks: what true or bright pixels mark, "known" or "missing". None is "known", but refuses a mask that
+        would replace over 90% of the image.
     """
-    stack, known, restorer = _stack_of(image, axes), to_host(mask) != 0, Restorer("inpaint", model, device)
+    stack, mask, restorer = _stack_of(image, axes), to_host(mask), Restorer("inpaint", model, device)
     axes, shape = stack.stored_axes, stack.stored_shape
-    for letters in (axes, axes.replace("S", ""), "".join(letter for letter in axes if letter in "YX")):
-        if known.shape == tuple(side for side, letter in zip(shape, axes) if letter in letters):
-            known = np.expand_dims(known, [index for index, letter in enumerate(axes) if letter not in letters])
+    for letters in mask_axes(axes):
+        if mask.shape == tuple(side for side, letter in zip(shape, axes) if letter in letters):
             break
     else:
-        raise InputError(f"a mask of shape {known.shape} does not fit an image of shape {shape}")
-    masks = Stack.of_array(np.broadcast_to(known, shape), axes)
-
-    def filled(index: Index) -> np.ndarray:
-        plane, usable = stack[index], masks[index]
-        if (usable == usable[..., :1]).all():
-            return restorer.inpaint(plane, usable[..., 0])
-        return np.dstack([restorer.inpaint(plane[..., c : c + 1], usable[..., c]) for c in range(plane.shape[2])])
-
-    return stack.restored(lambda _: filled)
+        raise InputError(f"a mask of shape {mask.shape} does not fit an image of shape {shape}")
+    masks = known_planes(lambda: [Stack.of_array(mask, letters)], mask_marks)
+    return stack.restored(restorer.inpainting(masks))

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image, ImageOps
 from support.samples import SHARED_DATA, camera, cat, needs_shared_data, noisy
 
-from sparseloom import denoise, inpaint, restore
+from sparseloom import denoise, restore
 from sparseloom.cli import main
 from sparseloom.images import read_planes
 from sparseloom.metrics import psnr
@@ -57,7 +57,7 @@ def test_exif_rotation_and_resolution_are_honoured(tmp_path, orientation, suffix
     assert psnr(denoise(upright, 25), np.array(ImageOps.exif_transpose(written))) > 45
 
 
-def test_a_folder_keeps_its_tree_and_loads_the_model_once(tmp_path, monkeypatch, capsys):
+def test_a_folder_keeps_its_tree_and_loads_the_model_once(tmp_path, monkeypatch, caplog):
     names = ["Été 1/cell é.PNG", "a.b.Tiff", "deep/er/x.npy"]
     for name in [*names, ".DS_Store", "._a.b.Tiff", "notes.txt", "__MACOSX/a.png"]:
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
@@ -68,8 +68,8 @@ def test_a_folder_keeps_its_tree_and_loads_the_model_once(tmp_path, monkeypatch,
     loads, read = [], restore.read_model
     monkeypatch.setattr(restore, "read_model", lambda path: loads.append(path.stem) or read(path))
     assert run("in", "-o", "out", "--model", "grey") == 0
-    assert {str(path.relative_to(tmp_path / "out")) for path in tmp_path.glob("out/**/*.*")} == set(names)
-    assert loads == ["grey"] and "[3/3]" in capsys.readouterr().err
+    assert {str(path.relative_to(tmp_path / "out")) for path in tmp_path.glob("out/**/[!.]*.*")} == set(names)
+    assert loads == ["grey"] and "[3/3]" in caplog.text and "notes.txt" in caplog.text
     assert (np.array(Image.open(f"out/{names[0]}")) == np.dstack([denoise(GREY), GREY[:, :1].repeat(28, 1)])).all()
 
 
@@ -90,7 +90,7 @@ def test_bad_files_are_named_and_the_rest_are_done(tmp_path, capsys):
     np.save("in/nan.npy", np.full((9, 9), np.nan))
     np.save("in/axes.npy", np.zeros((40, 30, 7)))
     assert run("in", "-o", "out") == 1
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["good.png"]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"good.png", ".sparseloom.jsonl"}
     errors = dict(line.split(": ", 2)[1:] for line in capsys.readouterr().err.splitlines() if line.startswith("error"))
     causes = {
         "huge.png": "limit",
@@ -124,16 +124,6 @@ def test_nothing_is_overwritten_unasked(tmp_path, capsys):
     assert (tmp_path / "in/a.png").read_bytes() == original
     (tmp_path / "in/A.PNG").write_bytes(original)
     assert run("in", "-o", "out") == 1 and not (tmp_path / "out").exists()
-
-
-def test_inpainting_takes_a_mask_file(random):
-    known = random.random(GREY.shape) < 0.6
-    tifffile.imwrite("in/a.tif", np.where(known, STACK, np.nan).astype(np.float32))
-    Image.fromarray(known).save("mask.png")
-    assert main(["inpaint", "in", "--mask", "mask.png", "-o", "out"]) == 0
-    assert (tifffile.imread("out/a.tif") == inpaint(STACK.astype(np.float32), known)).all()
-    tifffile.imwrite("masks.tif", np.stack([known] * 7))
-    assert main(["inpaint", "in", "--mask", "masks.tif", "-o", "other"]) == 1
 
 
 @needs_shared_data

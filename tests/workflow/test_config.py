@@ -67,7 +67,7 @@ def test_impossible_settings_are_named(here, change, message):
         (lambda: None, "other has no images"),
         (lambda: Image.new("L", (40, 40), 9).save("other/a.png"), "every image in other is blank"),
         (lambda: np.save("other/a.npy", np.full((40, 40), np.nan)), r"a\.npy.*NaN"),
-        (lambda: Path("other/a.png").write_text("no"), r"a\.png: cannot be processed"),
+        (lambda: Path("other/a.png").write_text("no"), r"a\.png: its content is neither"),
         (lambda: tifffile.imwrite("other/a.tif", np.array(Image.open("test/d.png"), np.uint16)), "same picture as"),
     ],
 )

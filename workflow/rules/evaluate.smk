@@ -17,3 +17,11 @@ use rule stage as restore with:
         stage="restore",
     message:
         "Restoring your images"
+
+
+use rule stage_part as restore_batch with:
+    wildcard_constraints:
+        stage="restore",
+        part=r"files-\d+-\d+",
+    message:
+        "Restoring your images: {wildcards.part}"

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from sparseloom.cli.commands import Commands, add_command
-from sparseloom.errors import InputError
+from sparseloom.errors import ModelError
+from sparseloom.shutdown import unwinding_on_termination
 
 
 def declare(commands: Commands) -> None:
@@ -15,40 +16,46 @@ def declare(commands: Commands) -> None:
     files.add_argument("--model", help="a model file (default: the shipped model)")
     files.add_argument("--axes", help="for arrays with ambiguous axes, such as ZYX, YXC or YXS (colour)")
     files.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
-    files.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    files.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace outputs that exist, unless a folder's record shows them up to date",
+    )
     add_command(commands, "denoise", _restore, "Remove noise from a file or a folder.", files).add_argument(
         "--sigma",
         type=float,
         help="the noise's standard deviation in the image's own units (default: estimated)",
     )
-    add_command(commands, "inpaint", _restore, "Fill in missing pixels.", files).add_argument(
+    inpaint = add_command(commands, "inpaint", _restore, "Fill in missing pixels.", files)
+    inpaint.add_argument(
         "--mask",
         type=Path,
         required=True,
         help="an image, bright where pixels are known; or a folder with one for each input",
     )
+    inpaint.add_argument(
+        "--mask-marks",
+        choices=["known", "missing"],
+        help="what the mask's bright pixels mark (default: known, unless that would replace over 90%%)",
+    )
 
 
 def _restore(arguments: argparse.Namespace) -> int:
-    from sparseloom import restore_files
-    from sparseloom.restore import Restorer, check_sigma
+    from sparseloom.pipeline.job_set import code_version
+    from sparseloom.restore_request import Request, carry_out
 
-    source, mask = arguments.input, getattr(arguments, "mask", None)
-    if mask and not mask.exists():
-        raise InputError(f"{mask}: no such mask file or folder")
-    masks = () if mask is None else tuple(mask.rglob("*")) if mask.is_dir() else (mask,)
-    pairs = restore_files.pair_files(source, arguments.output, arguments.overwrite, masks)
-    restorer = Restorer(arguments.command, arguments.model, arguments.device)
-    if mask is None:
-        check_sigma(arguments.sigma)
-        function_for = restore_files.denoiser(restorer, arguments.sigma)
-    else:
-        base = source if source.is_dir() else source.parent
-        function_for = restore_files.inpainter(
-            restorer, lambda path: mask / path.relative_to(base) if mask.is_dir() else mask, arguments.axes
-        )
-    failures = restore_files.restore_files(pairs, function_for, arguments.axes)
-    for failure in failures:
+    request = Request(
+        arguments.command, **{key: value for key, value in vars(arguments).items() if key in Request._fields}
+    )
+    try:
+        with unwinding_on_termination():
+            outcome = carry_out(request, code_version)
+    except (ModelError, MemoryError) as error:
+        print(f"error: {str(error) or 'memory ran out'}", file=sys.stderr)
+        return 1
+    for failure in outcome.failures:
         print(f"error: {failure}", file=sys.stderr)
-    print(f"{len(pairs) - len(failures)} of {len(pairs)} file(s) written to {arguments.output}")
-    return 1 if failures else 0
+    done = outcome.written + outcome.skipped
+    earlier = f" ({outcome.skipped} of them earlier)" if outcome.skipped else ""
+    print(f"{done} of {done + len(outcome.failures)} file(s) written to {arguments.output}{earlier}")
+    return 1 if outcome.failures else 0

@@ -34,6 +34,8 @@ class Dag:
     def inputs(self, wildcards: Any) -> list[str]:
         job = self.job(wildcards)
         upstream = [output for folder in job.inputs.values() for output in self._outputs(folder)]
+        if job.rule == "restore" and not wildcards.get("part"):
+            return upstream + [f"{job.folder}/files-{batch}.json" for batch in job.execution["batches"]]
         if job.rule != "merge" or not job.execution["spread"]:
             return upstream
         action, number, *_ = (wildcards.get("part") or f"finish-{job.settings['refine_passes']}").split("-")

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from sparseloom.backend import choose_device, visible_gpus, warned
-from sparseloom.errors import InputError
+from sparseloom.errors import InputError, ModelError
 from sparseloom.files import PARTIAL_PREFIX, write_json
 from sparseloom.pipeline.job import RECORD, Job
 from sparseloom.progress import log_to_stderr
@@ -101,5 +101,7 @@ def main() -> None:
     log_to_stderr()
     try:
         execute(Path(sys.argv[1]))
-    except (InputError, OSError) as error:
+    except (InputError, ModelError, OSError) as error:
         sys.exit(f"error in {Path(sys.argv[1]).parent}: {error}")
+    except MemoryError as error:
+        sys.exit(f"error in {Path(sys.argv[1]).parent}: memory ran out. {error}".strip())

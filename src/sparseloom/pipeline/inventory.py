@@ -1,18 +1,24 @@
 """What is in the input files. Each is opened once, before any job, and remembered until it changes."""
 
 import hashlib
+import logging
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sparseloom.discovery import survey, why_unreadable
 from sparseloom.errors import InputError
 from sparseloom.files import file_digest, read_json, write_json
-from sparseloom.images import find_images, read_planes
+from sparseloom.images import read_planes
+from sparseloom.masks import read_flat_masks
 from sparseloom.pipeline import datasets
 from sparseloom.pipeline.job import InputFile
 from sparseloom.pipeline.locations import RESULTS
 from sparseloom.threads import parallel_map
 
 CACHE = RESULTS / ".inventory.json"
+
+_log = logging.getLogger(__name__)
 
 
 class Content(NamedTuple):
@@ -35,6 +41,7 @@ class Inventory:
         self._known: dict[str, Any] = read_json(CACHE) if CACHE.exists() else {}
         self._used: dict[str, Any] = {}
         self._sets: dict[str, list[InputFile]] = {}
+        self.unreadable: dict[str, list[str]] = {}  # of each folder, as `survey` words them
 
     def _remembered(self, label: str, compute: Any) -> Any:
         if label not in self._used:
@@ -55,7 +62,9 @@ class Inventory:
             path = Path(source).expanduser()
             if source in datasets.NAMES and not path.exists():
                 paths = datasets.fetch(source)
-            elif path.is_file():
+            elif path.exists() and not path.is_dir():
+                if cause := why_unreadable(path):
+                    raise InputError(f"{key}: {source}: {cause}")
                 paths = {path.name: path}
             elif not path.is_dir():
                 raise InputError(f"{key}: {source} is neither a folder nor one of {', '.join(datasets.NAMES)}")
@@ -64,9 +73,24 @@ class Inventory:
                     f"{key}: {source} holds this run's own results; put the images in a folder of their own"
                 )
             else:
-                paths = {name.as_posix(): path / name for name in find_images(path)}
+                names, self.unreadable[source], _ = survey(path)
+                for cause in self.unreadable[source]:
+                    _log.warning("%s: leaving out %s", key, cause)
+                paths = {name.as_posix(): path / name for name in names}
             self._sets[source] = parallel_map(lambda pair: self.file(*pair), sorted(paths.items()))
         return self._sets[source]
+
+    def masks(self, key: str, source: str, marks: str | None) -> list[InputFile]:
+        """As `files`, each checked as a mask."""
+
+        def missing_any(file: InputFile) -> bool:
+            return not all(mask.all() for mask in read_flat_masks(Path(file.path), marks))
+
+        files = self.files(key, source)
+        useful = [self._remembered(f"{file.digest} mask {marks}", partial(missing_any, file)) for file in files]
+        if not any(useful):
+            raise InputError(f"{key}: no mask in {source} marks a pixel as missing")
+        return files
 
     def contents(self, files: list[InputFile], axes: str | None) -> list[Content]:
         def content(file: InputFile) -> Content:

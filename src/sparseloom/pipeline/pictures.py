@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.images import LUMA, read_mask, read_planes
+from sparseloom.images import LUMA, read_planes
 from sparseloom.intensity import block_levels
+from sparseloom.masks import read_flat_masks
 from sparseloom.noise import sample_patches
 from sparseloom.pipeline.job import InputFile, Job
 
@@ -30,7 +31,8 @@ def planes_of(file: InputFile, settings: dict[str, Any]) -> Iterator[tuple[str, 
 
 def masks_of(job: Job) -> list[np.ndarray]:
     """The user's own inpainting masks, if any."""
-    return [mask for file in job.files.get("masks", []) for mask in read_mask(file.checked())]
+    files = job.files.get("masks", [])
+    return [mask for file in files for mask in read_flat_masks(file.checked(), job.settings["mask_marks"])]
 
 
 def as_clean(plane: np.ndarray) -> np.ndarray:

@@ -144,12 +144,18 @@ class Planner:
 
     @cached_property
     def _masks(self) -> dict[str, list[InputFile]]:
-        source = self._settings.inpaint.masks
-        return {"masks": self._images("inpaint.masks", source)[0]} if source else {}
+        chosen = self._settings.inpaint
+        return (
+            {"masks": self._inventory.masks("inpaint.masks", chosen.masks, chosen.mask_marks)} if chosen.masks else {}
+        )
+
+    @property
+    def _mask_settings(self) -> dict[str, Any]:
+        return {"mask_marks": self._settings.inpaint.mask_marks} if self._masks else {}
 
     def _inpainter(self) -> str:
         chosen = self._settings.inpaint
-        own = chosen.model_dump(include={"train_steps", "learning_rate"})
+        own = chosen.model_dump(include={"train_steps", "learning_rate"}) | self._mask_settings
         own["missing"] = list(chosen.train_missing or (chosen.missing, chosen.missing))
         return self._train("model/inpaint", "train_inpainting", own, {"denoiser": self._model("lista")}, self._masks)
 
@@ -198,6 +204,7 @@ class Planner:
         settings = self._reading | {"task": task, "draws": chosen.draws, "contrast_normalised": normalised}
         if task == "inpaint":
             settings["missing"] = None if self._masks else self._settings.inpaint.missing
+            settings |= self._mask_settings
         elif not self._settings.data.noisy:
             settings["sigmas"] = sorted(set(chosen.sigmas))
         pixels = chosen.draws * len(chosen.sigmas) * sum(count * height * width for count, height, width in planes)
@@ -210,13 +217,11 @@ class Planner:
         # Not opened here: one unreadable file must not keep the others from being restored.
         files = self._inventory.files("restore.input", source)
         sizes = [Path(file.path).stat().st_size for file in files]
-        options = self._applying(chosen.method, 4 * sum(sizes), min(4 * max(sizes), 2**26))
+        on_gpu = self._jobs.on_gpu("torch" if chosen.method == "lista" else "cupy")
+        batches = sizing.file_batches(sizes, chosen.files_per_job, on_gpu)
+        most = max(sum(sizes[batch.start : batch.stop]) for batch in batches)
+        options = self._applying(chosen.method, 4 * most, min(4 * max(sizes), 2**26))
+        options["batches"] = [f"{batch.start}-{batch.stop}" for batch in batches] if len(batches) > 1 else []
+        options["unreadable"] = self._inventory.unreadable.get(source, [])
         settings = {"sigma": chosen.sigma, "axes": self._settings.data.axes}
-        self._add(
-            "restored",
-            "restore",
-            settings,
-            {"model": self._model(chosen.method)},
-            {"images": files},
-            **options,
-        )
+        self._add("restored", "restore", settings, {"model": self._model(chosen.method)}, {"images": files}, **options)

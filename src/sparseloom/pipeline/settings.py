@@ -132,6 +132,9 @@ class Inpaint(Section):
     missing: Share = setting(0.5, "Share of pixels that random masks remove")
     train_missing: tuple[Share, Share] | None = setting(None, "Train on this range of shares, and on scratches")
     masks: Text | None = setting(None, "Your own masks in place of random ones; bright pixels are known")
+    mask_marks: Literal["known", "missing"] | None = setting(
+        None, "Bright is known or missing; null is known, if 10% or more is bright"
+    )
     train_steps: Count = setting(1000, "Optimiser steps")
     learning_rate: Number = setting(0.003, "At its peak", gt=0)
 
@@ -160,6 +163,7 @@ class Restore(Section):
     input: Text | None = setting(None, "A folder or a file; null leaves this out")
     method: Method = setting("lista", "Which model: lista, split_merge, standard or dct")
     sigma: Annotated[Number, Field(ge=0)] | None = setting(None, "In the files' own units; null estimates it")
+    files_per_job: Count | None = setting(None, "Job size; does not change the result")
 
 
 class Tracking(Section):

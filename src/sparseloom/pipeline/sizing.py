@@ -7,6 +7,8 @@ import math
 from typing import Any
 
 PATCHES_PER_JOB = 500_000  # several seconds of work, against about one to start a job
+FILE_BYTES_PER_JOB = 2**25  # a minute or two of restoring on a CPU
+MAX_FILE_JOBS = 500
 SLOW_CORE = 1e10
 GPU_SPEEDUP = 50
 BASE_MB = {"cupy": 1000, "torch": 2000}
@@ -40,3 +42,16 @@ def shard_batches(n_shards: int, shard_size: int, shards_per_job: int | None, gp
     jobs = max(math.ceil(n_shards * shard_size / (PATCHES_PER_JOB * (10 if gpu else 1))), 1 if gpu else 2)
     step = shards_per_job or math.ceil(n_shards / jobs)
     return [f"{first}-{min(first + step, n_shards)}" for first in range(0, n_shards, step)]
+
+
+def file_batches(sizes: list[int], files_per_job: int | None, gpu: bool) -> list[range]:
+    """Consecutive files, of about equal bytes unless their number is given."""
+    weights = [1] * len(sizes) if files_per_job else sizes
+    full = files_per_job or max(FILE_BYTES_PER_JOB * (GPU_SPEEDUP if gpu else 1), sum(sizes) / MAX_FILE_JOBS)
+    batches, first, held = [], 0, 0
+    for stop, weight in enumerate(weights, 1):
+        held += weight
+        if held >= full or stop == len(sizes):
+            batches.append(range(first, stop))
+            first, held = stop, 0
+    return batches

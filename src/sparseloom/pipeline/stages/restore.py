@@ -1,23 +1,44 @@
-"""Apply a model to the user's own files."""
+"""Apply a model to the user's own files.
+
+A large folder is shared out beforehand as parts, `files-first-stop`. A part leaves the files that it cannot do to
+the stage's own job, which names them, so that one bad file stops no other part.
+"""
+
+from pathlib import Path
 
 from sparseloom.errors import InputError
-from sparseloom.pipeline.job import MODEL, Job
+from sparseloom.image_formats.stack import Restore
+from sparseloom.pairing import Pair
+from sparseloom.pipeline.job import MODEL, InputFile, Job
 from sparseloom.pipeline.records import Record
 from sparseloom.restore import Restorer
-from sparseloom.restore_files import denoiser, restore_files
+from sparseloom.restore_files import restore_files
+
+
+def _restore(job: Job, files: list[InputFile]) -> tuple[str, list[str]]:
+    """The device, and what was wrong with the files that could not be done."""
+    restorer = Restorer("denoise", job.input("model") / MODEL, job.execution["device"])
+    by_path = {Path(file.path): file for file in files}
+    pairs = [Pair(Path(file.path), job.folder / "images" / file.name) for file in files]
+
+    # Before and after, since an edited file's output must not come under this key.
+    def restore_for(source: Path) -> Restore:
+        by_path[source].checked()
+        return restorer.denoising(job.settings["sigma"])
+
+    pending = [pair for pair in pairs if not pair.target.exists()]
+    failures = restore_files(pending, restore_for, job.settings["axes"], lambda pair, _: by_path[pair.source].checked())
+    return restorer.engine.device, failures
+
+
+def run_part(job: Job, part: str) -> Record:
+    _, first, stop = part.split("-")
+    device, failures = _restore(job, job.files["images"][int(first) : int(stop)])
+    return {"device": device, "failures": failures}
 
 
 def run(job: Job) -> Record:
-    restorer = Restorer("denoise", job.input("model") / MODEL, job.execution["device"])
-    outputs = {job.folder / "images" / file.name: file for file in job.files["images"]}
-    pairs = [(file.checked(), output) for output, file in outputs.items() if not output.exists()]
-    failures = restore_files(pairs, denoiser(restorer, job.settings["sigma"]), job.settings["axes"])
-    for _, output in pairs:
-        try:
-            outputs[output].checked()
-        except InputError as error:  # edited while it waited: its output must not stay under this key
-            output.unlink(missing_ok=True)
-            failures.append(str(error))
-    if failures:
+    device, failures = _restore(job, job.files["images"])
+    if failures := [*failures, *job.execution["unreadable"]]:
         raise InputError("\n".join([*failures, f"The other files are in {job.folder / 'images'}"]))
-    return {"device": restorer.engine.device, "metrics": {"files": len(outputs)}}
+    return {"device": device, "metrics": {"files": len(job.files["images"])}}
