@@ -1,0 +1,1 @@
+"""What `tiff.py` is made of."""
