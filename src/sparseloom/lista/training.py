@@ -16,6 +16,7 @@ from sparseloom.lista.losses import LOSSES
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.optimiser import Optimiser
 from sparseloom.modelfile import read_model, write_model
+from sparseloom.threads import OneThread
 
 WARM_UP = 0.03
 DIVERGED = 1.5  # times the best validation error
@@ -86,15 +87,14 @@ def training_step(
     return _in_cuda_graph(step, example, [*optimiser.state(), loss_sum]) if loss_sum.is_cuda else step
 
 
+_ONE_THREAD = OneThread(torch.get_num_threads, torch.set_num_threads, per_thread=True)
+
+
 @contextmanager
 def single_threaded_torch() -> Iterator[None]:
     """Our kernels bring their own threads, and PyTorch's idle ones would spin on the same cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
+    with _ONE_THREAD.held():
         yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @torch.no_grad()
