@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,7 +19,7 @@ from sparseloom.lista.engine_cuda import CudaNetworkEngine
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.metrics import psnr, ssim
-from sparseloom.modelfile import model_path
+from sparseloom.modelfile import model_path, read_model, write_model
 from sparseloom.noise import estimate_noise, sample_patches
 
 DCT = Dictionary(dct_atoms(256, 8))
@@ -281,8 +280,9 @@ assert "torch" not in sys.modules
     "damage", [{"filters": 64}, {"steps": 3.0}, {"stride": 0}, {"stride": 9}, {"tied": True}], ids=str
 )
 def test_a_network_that_does_not_fit_its_description_is_refused(tmp_path, damage):
-    weights = small_network().weights()
-    replace(weights, architecture=replace(weights.architecture, **damage)).save(tmp_path / "network")
+    small_network().save(tmp_path / "network")
+    arrays, description = read_model(tmp_path / "network")
+    write_model(tmp_path / "network", arrays, **description | {"architecture": description["architecture"] | damage})
     with pytest.raises(InputError, match="network is damaged"):
         denoise(camera(), model=tmp_path / "network")
 

@@ -41,6 +41,7 @@ class Coder(ABC):
         single = atoms.dtype.itemsize == 4
         # Below these, an atom lies in the span of those chosen, and a correlation is rounding error.
         self.min_pivot, self.min_correlation = (1e-5, 5e-7) if single else (1e-13, 1e-15)
+        self.energy_range = (1e-50, 1e50) if single else (1e-200, 1e200)  # within it, no step overflows or underflows
 
     def width(self, sparsity: int | None) -> int:
         return min(self.n_atoms, self.length, sparsity or self.length)
@@ -51,6 +52,10 @@ class Coder(ABC):
 
         `mask` is 1 at known entries and 0 elsewhere, where the signals must be 0 too.
         """
+
+    @abstractmethod
+    def out_of_range(self, signals: Array, codes: Codes) -> Array:
+        """Which signals' codes are void: those that are not zero, and whose energy is not in `energy_range`."""
 
     @abstractmethod
     def decode(self, codes: Codes) -> Array:

@@ -24,6 +24,19 @@ extern "C" __global__ void decode(CODES, int n, int per_problem, const real *__r
   out[slot] = combination(support, values, counts, most, i, atoms, length, slot - i * length);
 }
 
+// A thread for each signal, which it reads only if the energy leaves open that it is zero.
+extern "C" __global__ void out_of_range(const real *__restrict__ signals, int n, int length,
+                                        const double *__restrict__ energies, double least, double most, bool *out) {
+  const wide i = global_thread();
+  if (i >= n) return;
+  bool outside = !(energies[i] > least && energies[i] < most);
+  if (energies[i] == 0) {
+    outside = false;
+    for (int d = 0; d < length; d++) outside |= signals[i * length + d] != 0;
+  }
+  out[i] = outside;
+}
+
 // A thread for each place in each row.
 extern "C" __global__ void compact(CODES, int n, const int *__restrict__ starts, int *used_support, real *used_values) {
   const wide slot = global_thread(), i = slot / most, u = slot - i * most;

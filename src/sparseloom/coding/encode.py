@@ -1,15 +1,14 @@
 """The checked entry point to sparse coding."""
 
-import math
 import warnings
 from functools import cache
 from importlib import import_module
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from sparseloom.backend import Array, array_module, choose_device, on_gpu, to_host
+from sparseloom.coding.checks import atom_lengths, non_negative, whole_number
 from sparseloom.coding.coder import Coder, Codes
 from sparseloom.coding.omp import coder_for, spread
 from sparseloom.errors import InputError
@@ -18,6 +17,9 @@ from sparseloom.threads import serial_blas
 # The kernels track the squared residual by subtraction from the signal's energy, so it is only known
 # to about this share of that energy.
 ERROR_RESOLUTION = {4: 2e-6, 8: 1e-13}
+LARGEST_BOUND = 1e150  # above any signal that a coder takes, and its square is finite
+USUAL_LENGTHS = 1e-9, 1e9  # of atoms that cannot take a code out of its type's range
+EXPONENT_STEP = 32  # signals of extreme size are scaled in groups, each by one power of two
 
 
 def _matrix(name: str, array: Any, xp: Any) -> Array:
@@ -27,30 +29,113 @@ def _matrix(name: str, array: Any, xp: Any) -> Array:
     return array
 
 
-def _check_limits(sparsity: Any, max_residual: Any, n_atoms: int) -> None:
+def _checked_limits(sparsity: Any, max_residual: Any, n_atoms: int) -> tuple[int | None, float | None]:
     if sparsity is None and max_residual is None:
         raise InputError("give sparsity, max_residual or both")
-    if sparsity is not None and not (isinstance(sparsity, Integral) and 1 <= int(sparsity) <= n_atoms):
-        raise InputError(f"sparsity must be a whole number from 1 to the {n_atoms} atoms, not {sparsity!r}")
-    if max_residual is not None and not (isinstance(max_residual, Real) and 0 <= float(max_residual) < math.inf):
-        raise InputError(f"max_residual must be a finite number, 0 or more, not {max_residual!r}")
+    return (
+        None if sparsity is None else whole_number("sparsity", sparsity, most=n_atoms, of="atoms"),
+        None if max_residual is None else non_negative("max_residual", max_residual),
+    )
 
 
-def _normalised(atoms: Array, dtype: np.dtype) -> tuple[Array, Array | None]:
-    """The atoms at unit length, and the factor of each; None if they had that length. A zero atom stays zero."""
-    given = to_host(atoms)
-    lengths = np.sqrt(np.einsum("ij,ij->i", given, given, dtype=np.float64))
-    if not np.isfinite(lengths).all():
-        raise InputError("atoms contain NaN or infinity")
-    if np.abs(lengths - 1).max() <= np.finfo(dtype).eps:
-        return atoms, None
-    factors = array_module(atoms).asarray(1 / np.where(lengths > 0, lengths, 1))
-    return atoms * factors[:, None], factors
+def _checked_mask(mask: Any, signals: Array) -> Array:
+    xp = array_module(signals)
+    mask = to_host(mask) if xp is np else xp.asarray(mask)
+    if mask.shape not in (signals.shape, signals.shape[1:]):
+        raise InputError(f"mask has shape {mask.shape}, but signals have {signals.shape}")
+    if mask.dtype.kind not in "biuf":
+        raise InputError(f"mask must hold booleans or real numbers, not {mask.dtype}")
+    return xp.broadcast_to(mask, signals.shape)
 
 
 def _unsure(codes: Codes, bound: float) -> Array:
     """Where single precision cannot tell that the bound is met."""
     return (codes.error + ERROR_RESOLUTION[4] * codes.energy > bound**2) & (codes.counts > 0)
+
+
+class _Encoder:
+    """One call's atoms and limits. Its signals and masks are (count, length), contiguous and of `dtype`."""
+
+    def __init__(self, atoms: Array, dtype: np.dtype, sparsity: int | None, bound: float | None) -> None:
+        self._xp, self._dtype, self._sparsity, self._bound = array_module(atoms), dtype, sparsity, bound
+        self.sparse = import_module("cupyx.scipy.sparse" if on_gpu(atoms) else "scipy.sparse")
+        lengths = atom_lengths(to_host(atoms))
+        lengths[lengths == 0] = 1  # a zero atom stays zero
+        self._usual_atoms = USUAL_LENGTHS[0] < lengths.min() and lengths.max() < USUAL_LENGTHS[1]
+        self._lengths = self._xp.asarray(lengths) if np.abs(lengths - 1).max() > np.finfo(dtype).eps else None
+        units = atoms if self._lengths is None else atoms / self._lengths[:, None]
+        self._coder_in = cache(lambda precision: coder_for(units.astype(precision, copy=False)[None]))
+        self.coder: Coder = self._coder_in(dtype)
+
+    def _pursue(self, signals: Array, known: Array | None, bound: float) -> Codes:
+        bound, sparsity = min(bound, LARGEST_BOUND), self._sparsity
+        codes = self.coder.encode(signals[None], sparsity, bound, None if known is None else known[None])
+        if bound > 0 and self._dtype == np.float32:
+            again = self._xp.flatnonzero(_unsure(codes, bound) & (codes.counts != (sparsity or -1)))
+            if again.size:
+                rows, mask = (
+                    None if each is None else each[again].astype(np.float64)[None] for each in (signals, known)
+                )
+                _overwrite(codes, again, self._coder_in(np.dtype(np.float64)).encode(rows, sparsity, bound, mask))
+        return codes
+
+    def _missed(self, codes: Codes, bound: float) -> Array:
+        """How many signals stay above the bound with atoms to spare."""
+        if self._bound is None:
+            return 0
+        slack = ERROR_RESOLUTION[8 if bound else self._dtype.itemsize] * codes.energy
+        return ((codes.error > min(bound, LARGEST_BOUND) ** 2 + slack) & (codes.counts != (self._sparsity or -1))).sum()
+
+    def _pursue_scaled(self, signals: Array, known: Array | None, rows: Array, codes: Codes) -> Array:
+        """Code these rows again at an ordinary size, and return how many miss the bound. They leave no error."""
+        xp, missed = self._xp, 0
+        exponents = np.frexp(to_host(abs(signals[rows]).max(axis=1)))[1] // EXPONENT_STEP * EXPONENT_STEP
+        for exponent in np.unique(exponents):
+            group = rows[xp.asarray(exponents == exponent)]
+            with np.errstate(all="ignore"):
+                bound = float(np.ldexp(self._bound or 0.0, -exponent))
+                redone = self._pursue(
+                    xp.ldexp(signals[group], -exponent), None if known is None else known[group], bound
+                )
+                _overwrite(codes, group, redone._replace(values=xp.ldexp(redone.values, exponent), energy=0, error=0))
+            missed += self._missed(redone, bound)
+        return missed
+
+    def _matrix_of(self, codes: Codes) -> Any:
+        return self.sparse.csr_matrix(self.coder.entries(codes), shape=(codes.counts.size, self.coder.n_atoms))
+
+    def _check_range(self, values: Array) -> None:
+        largest = float(abs(values).max()) if values.size else 1.0
+        vanished = not self._usual_atoms and largest < float(np.finfo(self._dtype).tiny)
+        if vanished or not np.isfinite(largest):
+            raise InputError(f"the codes are too {'small' if vanished else 'large'} for {self._dtype}: scale the atoms")
+
+    def encode(self, signals: Array, known: Array | None, first: int) -> tuple[Any, Array]:
+        """The codes of the signals from number `first` on, and how many miss the bound."""
+        xp, bound = self._xp, self._bound or 0.0
+        codes = self._pursue(signals, known, bound)
+        void = self.coder.out_of_range(signals[None], codes)[0]
+        any_void = void.any()  # read last, so that a GPU need not wait for the host in between
+        part = self._matrix_of(codes)
+        if any_void := bool(any_void):
+            if not (finite := xp.isfinite(signals).all(axis=1)).all():
+                raise InputError(f"signal {first + int(xp.argmin(finite))} contains NaN or infinity")
+            missed = self._pursue_scaled(signals, known, xp.flatnonzero(void), codes)
+            part = self._matrix_of(codes)
+        if self._lengths is not None:
+            with np.errstate(over="ignore"):
+                part.data /= self._lengths[part.indices]
+        if any_void or not self._usual_atoms:
+            self._check_range(part.data)
+        spare_room = on_gpu(signals) and 2 * part.nnz < codes.values.size
+        others = self._missed(codes, bound)
+        return part.copy() if spare_room else part, others + missed if any_void else others
+
+
+def _overwrite(codes: Codes, rows: Array, redone: Codes) -> None:
+    for whole, part in zip(codes, redone):
+        with np.errstate(all="ignore"):  # the unused ends of rows hold anything
+            whole[:, rows] = part
 
 
 def sparse_encode(
@@ -77,60 +162,27 @@ def sparse_encode(
     signals, atoms = _matrix("signals", signals, xp), _matrix("atoms", atoms, xp)
     if signals.shape[1] != atoms.shape[1] or atoms.size == 0:
         raise InputError(f"signals {signals.shape} and atoms {atoms.shape} must be rows of one length, not 0")
-    _check_limits(sparsity, max_residual, len(atoms))
-    if mask is not None:
-        mask = to_host(mask) if xp is np else xp.asarray(mask)
-        if mask.shape not in (signals.shape, signals.shape[1:]):
-            raise InputError(f"mask has shape {mask.shape}, but signals have {signals.shape}")
-        mask = xp.broadcast_to(mask, signals.shape)
+    sparsity, max_residual = _checked_limits(sparsity, max_residual, len(atoms))
+    mask = None if mask is None else _checked_mask(mask, signals)
     dtype: np.dtype[Any] = np.dtype(np.float32 if signals.dtype.kind == "f" and signals.itemsize <= 4 else np.float64)
-    (units, factors), bound = _normalised(atoms, dtype), float(max_residual or 0)
-    sparse = import_module("cupyx.scipy.sparse" if on_gpu(signals) else "scipy.sparse")
-
-    @cache
-    def coder_in(precision: np.dtype) -> Coder:
-        return coder_for(units.astype(precision, copy=False)[None])
-
-    def pursue(rows: Any, precision: np.dtype) -> Codes:
-        part, known = signals[rows], None
-        if mask is not None:
-            known = xp.ascontiguousarray(mask[rows] != 0, dtype=precision)[None]
-            part = xp.where(known[0] != 0, part, 0)
-        return coder_in(precision).encode(xp.ascontiguousarray(part, dtype=precision)[None], sparsity, bound, known)
 
     def encode_chunk(start: int) -> tuple[Any, Array]:
-        codes = pursue(slice(start, start + coder.chunk), dtype)
-        finite = xp.isfinite(codes.energy).all()  # read last, so that a GPU need not wait for the host in between
-        if bound > 0 and dtype == np.float32:
-            again = xp.flatnonzero(_unsure(codes, bound) & (codes.counts != (sparsity or -1)))
-            if again.size:
-                for whole, redone in zip(codes, pursue(start + again, np.dtype(np.float64))):
-                    with np.errstate(all="ignore"):  # the unused ends of rows hold anything
-                        whole[:, again] = redone
-        part = sparse.csr_matrix(coder.entries(codes), shape=(codes.counts.size, len(atoms)))
-        if not finite:
-            row = start + int(xp.argmin(xp.isfinite(codes.energy[0])))
-            raise InputError(f"signal {row} contains NaN or infinity")
-        if factors is not None:
-            part.data *= factors[part.indices]
-        spare_room = on_gpu(signals) and 2 * part.nnz < codes.values.size
-        return part.copy() if spare_room else part, missed(codes)
+        rows = slice(start, start + encoder.coder.chunk)
+        part, known = signals[rows], None
+        if mask is not None:
+            known = xp.ascontiguousarray(mask[rows] != 0, dtype=dtype)
+            part = xp.where(known != 0, part, 0)
+        return encoder.encode(xp.ascontiguousarray(part, dtype=dtype), known, start)
 
-    def missed(codes: Codes) -> Array:
-        if max_residual is None:
-            return 0
-        slack = ERROR_RESOLUTION[8 if bound else dtype.itemsize] * codes.energy
-        return ((codes.error > bound**2 + slack) & (codes.counts != (sparsity or -1))).sum()
-
-    if not len(signals):
-        return sparse.csr_matrix((0, len(atoms)), dtype=dtype)
     with serial_blas():
-        coder = coder_in(dtype)
-        parts, misses = zip(*spread(coder, encode_chunk, range(0, len(signals), coder.chunk)))
+        encoder = _Encoder(atoms, dtype, sparsity, max_residual)
+        if not len(signals):
+            return encoder.sparse.csr_matrix((0, len(atoms)), dtype=dtype)
+        parts, misses = zip(*spread(encoder.coder, encode_chunk, range(0, len(signals), encoder.coder.chunk)))
     if unreachable := int(sum(misses)):
         warnings.warn(
             f"{unreachable} signals stay above max_residual: the atoms do not span them",
             RuntimeWarning,
             stacklevel=2,
         )
-    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
+    return parts[0] if len(parts) == 1 else encoder.sparse.vstack(parts, format="csr")

@@ -91,6 +91,11 @@ class CpuCoder(Coder):
             pursue(*problem, limits, *scratch, *outputs)
         return codes
 
+    def out_of_range(self, signals: np.ndarray, codes: Codes) -> np.ndarray:
+        outside = ~((codes.energy > self.energy_range[0]) & (codes.energy < self.energy_range[1]))
+        outside[outside] = signals[outside].any(axis=1)
+        return outside
+
     def decode(self, codes: Codes) -> np.ndarray:
         out = np.empty((*codes.counts.shape, self._table.shape[2]), self._table.dtype)
         for problem in zip(*codes[:3], self._table, out):

@@ -116,6 +116,12 @@ class CudaCoder(Coder):
         kernel = load_kernel(SPARSE_PRODUCTS, name, self._itemsize)
         kernel((-(-threads // block),), (block,), (*codes[:3], np.int32(codes.values.shape[2]), *arguments))
 
+    def out_of_range(self, signals: Array, codes: Codes) -> Array:
+        out = self._xp.empty(codes.counts.shape, bool)
+        arguments = signals, *_ints(out.size, self.length), codes.energy, *map(np.float64, self.energy_range), out
+        load_kernel(SPARSE_PRODUCTS, "out_of_range", self._itemsize)((-(-out.size // BLOCK),), (BLOCK,), arguments)
+        return out
+
     def decode(self, codes: Codes) -> Array:
         out = self._xp.empty((*codes.counts.shape, self.length), self.atoms.dtype)
         rows, sizes = _ints(codes.counts.size, out.shape[1]), _ints(self.n_atoms, self.length)

@@ -1,5 +1,7 @@
 """Settings of split-and-merge that follow from the problem."""
 
+import math
+
 from sparseloom.errors import InputError
 
 STANDARD_PASSES = 100
@@ -12,7 +14,7 @@ SIGNALS_PER_UPDATE = 24  # for each atom, in the first refining pass
 def split_sparsity(sparsity: int, local: int | None, merge: int | None) -> tuple[int, int]:
     """s₁ and s₂ with s₁·s₂ = s. A large s₁ gives the better dictionary."""
     if merge is None:
-        smallest = next((factor for factor in range(2, sparsity // 2 + 1) if sparsity % factor == 0), 1)
+        smallest = next((factor for factor in range(2, math.isqrt(sparsity) + 1) if sparsity % factor == 0), 1)
         merge = smallest if local is None else max(sparsity // local, 1)
     local = local or max(sparsity // merge, 1)
     if local * merge != sparsity:

@@ -1,14 +1,14 @@
 """Dictionary learning as a scikit-learn estimator."""
 
-from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import check_array, check_random_state, check_scalar
+from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sparseloom.backend import Array, array_module, choose_device, on_gpu, to_device, to_host
+from sparseloom.coding.checks import atom_lengths, whole_number
 from sparseloom.coding.encode import sparse_encode
 from sparseloom.dictionary import defaults
 from sparseloom.dictionary.mod import Schedule, State, error_db, most_used_first, passes
@@ -19,6 +19,20 @@ from sparseloom.threads import serial_blas
 
 START_SAMPLE = 5000
 SIGNALS_PER_LOCAL_ATOM = 8
+
+
+class _Counts(NamedTuple):
+    """The estimator's numbers, plain and checked. scikit-learn needs its attributes to stay as they were given."""
+
+    n_atoms: int
+    sparsity: int
+    n_shards: int
+    local_atoms: int | None
+    local_sparsity: int | None
+    local_passes: int
+    merge_sparsity: int | None
+    merge_passes: int
+    passes: int | None
 
 
 class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -59,15 +73,26 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         self.merge_sparsity, self.merge_passes, self.passes = merge_sparsity, merge_passes, passes
         self.init, self.device, self.random_state = init, device, random_state
 
-    def _check_settings(self) -> None:
-        for name in ("n_atoms", "n_shards", "local_passes", "merge_passes"):
-            check_scalar(getattr(self, name), name, Integral, min_val=1)
-        check_scalar(self.sparsity, "sparsity", Integral, min_val=1, max_val=self.n_atoms)
-        for name in ("local_atoms", "local_sparsity", "merge_sparsity"):
-            if getattr(self, name) is not None:
-                check_scalar(getattr(self, name), name, Integral, min_val=1, max_val=self.n_atoms)
-        if self.passes is not None:
-            check_scalar(self.passes, "passes", Integral, min_val=int(self.n_shards == 1))
+    def _counts(self) -> _Counts:
+        def checked(name: str, **limits: Any) -> int:
+            return whole_number(name, getattr(self, name), **limits)
+
+        def optional(name: str, **limits: Any) -> int | None:
+            return None if getattr(self, name) is None else checked(name, **limits)
+
+        n_atoms, n_shards = checked("n_atoms"), checked("n_shards")
+        within = {"most": n_atoms, "of": "atoms"}
+        return _Counts(
+            n_atoms,
+            checked("sparsity", **within),
+            n_shards,
+            optional("local_atoms", **within),
+            optional("local_sparsity", **within),
+            checked("local_passes"),
+            optional("merge_sparsity", **within),
+            checked("merge_passes"),
+            optional("passes", least=int(n_shards == 1)),
+        )
 
     def _signals(self, X: Any, reset: bool) -> Array:
         """Checked, and where they were given."""
@@ -78,40 +103,41 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             raise InputError("X contains NaN or infinity")
         return X.astype(dtype, copy=False)
 
-    def _start(self, sample: Array, random: np.random.RandomState) -> Array:
+    def _start(self, counts: _Counts, sample: Array, random: np.random.RandomState) -> Array:
         if self.init is None:
-            return to_device(principal_start(to_host(sample), self.n_atoms, random), self.device_)
+            return to_device(principal_start(to_host(sample), counts.n_atoms, random), self.device_)
         atoms = check_array(to_host(self.init), dtype=np.float64, input_name="init")
-        lengths = np.linalg.norm(atoms, axis=1, keepdims=True)
-        if atoms.shape != (self.n_atoms, sample.shape[1]) or not lengths.all():
-            raise InputError(f"init must be {self.n_atoms} non-zero rows of length {sample.shape[1]}")
+        lengths = atom_lengths(atoms)[:, None]
+        if atoms.shape != (counts.n_atoms, sample.shape[1]) or not lengths.all():
+            raise InputError(f"init must be {counts.n_atoms} non-zero rows of length {sample.shape[1]}")
         return to_device((atoms / lengths).astype(sample.dtype), self.device_)
 
-    def _split_and_merge(self, signals: Array, order: Array, start: Array) -> State | None:
+    def _split_and_merge(self, counts: _Counts, signals: Array, order: Array, start: Array) -> State | None:
         """None if the signals fill only one shard."""
-        s1, s2 = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
-        count = self.local_atoms or defaults.local_atom_count(self.n_atoms, signals.shape[1], self.n_shards, s1)
-        self.n_shards_ = max(min(self.n_shards, len(signals) // (SIGNALS_PER_LOCAL_ATOM * count)), 1)
+        s1, s2 = defaults.split_sparsity(counts.sparsity, counts.local_sparsity, counts.merge_sparsity)
+        count = counts.local_atoms or defaults.local_atom_count(counts.n_atoms, signals.shape[1], counts.n_shards, s1)
+        self.n_shards_ = max(min(counts.n_shards, len(signals) // (SIGNALS_PER_LOCAL_ATOM * count)), 1)
         if self.n_shards_ == 1:
             return None
         members = order[: len(order) - len(order) % self.n_shards_].reshape(self.n_shards_, -1)
-        step, schedule = shards_at_once(signals[members[0]], count), Schedule(s1, self.local_passes)
+        step, schedule = shards_at_once(signals[members[0]], count), Schedule(s1, counts.local_passes)
         local = [
             learn_locally(signals[members[first : first + step]], start[:count], schedule)[0]
             for first in range(0, len(members), step)
         ]
-        return merge(np.concatenate(local), start, Schedule(s2, self.merge_passes))
+        return merge(np.concatenate(local), start, Schedule(s2, counts.merge_passes))
 
-    def _refining_batches(self, order: Array) -> list[Any]:
+    @staticmethod
+    def _refining_batches(counts: _Counts, order: Array) -> list[Any]:
         """Which signals each update sees. Small parts move the atoms soonest, and large ones settle them."""
-        count = defaults.refining_passes(len(order)) if self.passes is None else self.passes
-        most = max(len(order) // (defaults.SIGNALS_PER_UPDATE * self.n_atoms), 1)
+        count = defaults.refining_passes(len(order)) if counts.passes is None else counts.passes
+        most = max(len(order) // (defaults.SIGNALS_PER_UPDATE * counts.n_atoms), 1)
         cuts = np.rint(np.geomspace(1, most, count)[::-1]).astype(int).tolist()
         return [order[part::parts] if parts > 1 else slice(None) for parts in cuts for part in range(parts)]
 
     def fit(self, X: Any, y: Any = None) -> "DictionaryLearner":
         """Learn from (n_signals, length) signals, as a NumPy or CuPy array."""
-        self._check_settings()
+        counts = self._counts()
         signals, random = self._signals(X, reset=True), check_random_state(self.random_state)
         self.device_ = choose_device(self.device)
         signals, order = (
@@ -122,14 +148,14 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if peak and not 1e-9 < peak < 1e9:  # sums of squares must stay in single precision's range
             signals = signals / peak
         with serial_blas():
-            start = self._start(signals[order[:START_SAMPLE]], random)
-            state = self._split_and_merge(signals, order, start)
+            start = self._start(counts, signals[order[:START_SAMPLE]], random)
+            state = self._split_and_merge(counts, signals, order, start)
             if state is None:
-                state, batches = State(start[None]), [slice(None)] * (self.passes or defaults.STANDARD_PASSES)
-                schedule = Schedule(self.sparsity, len(batches))
+                state, batches = State(start[None]), [slice(None)] * (counts.passes or defaults.STANDARD_PASSES)
+                schedule = Schedule(counts.sparsity, len(batches))
             else:
-                batches = self._refining_batches(order)
-                schedule = Schedule(self.sparsity, len(batches), defaults.RELAXATION)
+                batches = self._refining_batches(counts, order)
+                schedule = Schedule(counts.sparsity, len(batches), defaults.RELAXATION)
             sums = []
             for refined in passes(lambda number: [signals[batches[number]][None]], state.atoms, schedule):
                 state = refined

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from sparseloom.backend import to_host
+from sparseloom.coding.checks import atom_lengths, whole_number
 from sparseloom.errors import InputError
 from sparseloom.modelfile import write_model
 
@@ -18,12 +20,13 @@ class Dictionary:
     channels: int = 1
 
     def __post_init__(self) -> None:
-        atoms = np.asarray(self.atoms, np.float64)
+        atoms = to_host(self.atoms)
+        if atoms.dtype.kind not in "biuf":
+            raise InputError(f"atoms must be real numbers, not {atoms.dtype}")
+        object.__setattr__(self, "channels", whole_number("channels", self.channels))
         if atoms.ndim != 2 or atoms.size == 0 or self.patch_size**2 * self.channels != atoms.shape[1]:
             raise InputError(f"atoms of shape {atoms.shape} are not square patches of {self.channels} channel(s)")
-        if not np.isfinite(atoms).all():
-            raise InputError("atoms contain NaN or infinity")
-        lengths = np.linalg.norm(atoms, axis=1, keepdims=True)
+        lengths = atom_lengths(atoms)[:, None]
         keep = (lengths == 0) | (np.abs(lengths - 1) < 1e-6)  # so that saving and loading changes no bit
         object.__setattr__(self, "atoms", (atoms / np.where(keep, 1, lengths)).astype(np.float32))
 

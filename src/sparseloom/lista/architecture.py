@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from sparseloom.coding.checks import whole_number
+from sparseloom.errors import InputError
 from sparseloom.lista.geometry import Geometry
+
+THRESHOLDS = ("affine", "proportional", "constant")
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,18 @@ class Architecture:
     channels: int = 1
     tied: bool = False  # the paper's network: all steps share filters of one norm, and the decoder has its own
     thresholds: str = "affine"  # in sigma; or "proportional", or "constant"
+
+    def __post_init__(self) -> None:
+        """The kernels trust these sizes."""
+        for name in ("steps", "filters", "filter_size", "stride", "channels"):
+            object.__setattr__(self, name, whole_number(name, getattr(self, name)))
+        if self.stride > self.filter_size:
+            raise InputError(f"stride ({self.stride}) exceeds filter_size ({self.filter_size})")
+        if self.tied not in (False, True):
+            raise InputError(f"tied must be True or False, not {self.tied!r}")
+        object.__setattr__(self, "tied", bool(self.tied))
+        if self.thresholds not in THRESHOLDS:
+            raise InputError(f"thresholds must be one of {', '.join(THRESHOLDS)}, not {self.thresholds!r}")
 
     @property
     def tied_norm(self) -> float:
@@ -33,6 +49,10 @@ class Architecture:
         encoders, decoders = (1, 2) if self.tied else (self.steps, self.steps)
         return {"analysis": (encoders, *bank), "synthesis": (decoders, *bank), "threshold": (2, encoders, self.filters)}
 
+    def check_weights(self, weights: dict[str, Any]) -> None:
+        if (shapes := {name: tuple(array.shape) for name, array in weights.items()}) != self.shapes():
+            raise InputError(f"the weights do not fit the architecture: expected {self.shapes()}, not {shapes}")
+
     def step_filters(self, xp: ModuleType, analysis: Any, synthesis: Any) -> tuple[Any, Any]:
         """Each step's analysis and synthesis filters, (steps, filters, channels, size, size)."""
         if not self.tied:
@@ -49,4 +69,5 @@ class Architecture:
         offset, slope = threshold[:, :, None]
         levels = slope * (0 * sigma if self.thresholds == "constant" else sigma)
         levels = levels if self.thresholds == "proportional" else levels + offset
+        levels = levels.clip(min=0)  # the kernels assume it, and a user's own optimiser may not keep to it
         return xp.broadcast_to(levels, (self.steps, *levels.shape[1:]))

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sparseloom.backend import SLOWER_EXECUTOR, missing_for_triton, warn_once
-from sparseloom.errors import InputError
 from sparseloom.lista import execute_cpu, execute_portable
 from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.weights import Weights
+from sparseloom.lista.arguments import beside, check_image, checked_sigma
+from sparseloom.lista.weights import Weights, checked_sigma_range
 
 
 @cache
@@ -54,7 +54,7 @@ class ConvLista(torch.nn.Module):
 
     def __init__(self, architecture: Architecture, sigma_range: tuple[float, float], task: str = "denoise") -> None:
         super().__init__()
-        self.architecture, self.sigma_range, self.task = architecture, sigma_range, task
+        self.architecture, self.sigma_range, self.task = architecture, checked_sigma_range(sigma_range), task
         shapes = architecture.shapes()
         self.analysis, self.synthesis, self.threshold = (torch.nn.Parameter(torch.zeros(s)) for s in shapes.values())
 
@@ -66,12 +66,12 @@ class ConvLista(torch.nn.Module):
         self, image: Tensor, sigma: float | Tensor, mask: Tensor | None, mean: Tensor | None
     ) -> tuple[tuple[Any, ...], Tensor]:
         """An executor's arguments, and the mean that was taken out."""
-        if image.ndim != 4 or image.shape[1] != self.channels:
-            raise InputError(f"expected (batch, {self.channels}, height, width), not {tuple(image.shape)}")
+        check_image(image, self.architecture, {name: getattr(self, name) for name in self.architecture.shapes()})
+        sigma, mean = checked_sigma(sigma, image), None if mean is None else beside(image, "mean", mean, image.dtype)
         stride = self.architecture.stride
         padding = (0, -image.shape[3] % stride, 0, -image.shape[2] % stride)
         if mask is not None:
-            known = mask.expand_as(image) != 0
+            known = beside(image, "mask", mask).expand_as(image) != 0
             image, mask = torch.where(known, image, 0), known.to(image.dtype)
         if mean is None:
             share = 1 if mask is None else mask.mean((2, 3), keepdim=True).clamp(min=1e-12)
@@ -80,8 +80,6 @@ class ConvLista(torch.nn.Module):
         if any(padding):
             centred = F.pad(centred, padding, "replicate")
             mask = None if mask is None else F.pad(mask, padding)
-        if not isinstance(sigma, float | int):  # a plain number needs no copy to a GPU
-            sigma = torch.as_tensor(sigma, dtype=image.dtype, device=image.device).reshape(-1, 1)
         thresholds = self.architecture.step_thresholds(torch, self.threshold, sigma).expand(-1, len(image), -1)
         filters = self.architecture.step_filters(torch, self.analysis, self.synthesis)
         return (centred, mask, *filters, thresholds, stride), mean

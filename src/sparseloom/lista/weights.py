@@ -6,8 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from sparseloom.coding.checks import non_negative
+from sparseloom.errors import InputError
 from sparseloom.lista.architecture import Architecture
 from sparseloom.modelfile import write_model
+
+
+def checked_sigma_range(sigma_range: Any) -> tuple[float, float]:
+    limits = [non_negative("sigma_range", sigma) for sigma in sigma_range] if np.iterable(sigma_range) else []
+    if len(limits) != 2 or limits[0] > limits[1]:
+        raise InputError(f"sigma_range must be (low, high), not {sigma_range!r}")
+    return limits[0], limits[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +25,10 @@ class Weights:
     sigma_range: tuple[float, float]
     task: str
     arrays: dict[str, np.ndarray]
+
+    def __post_init__(self) -> None:
+        self.architecture.check_weights(self.arrays)
+        object.__setattr__(self, "sigma_range", checked_sigma_range(self.sigma_range))
 
     def save(self, path: Path, half: bool = False) -> None:
         halved = {name: self.arrays[name].astype(np.float16) for name in ("analysis", "synthesis") if half}
@@ -31,14 +44,5 @@ class Weights:
 
     @classmethod
     def from_saved(cls, arrays: dict[str, np.ndarray], description: dict[str, Any]) -> "Weights":
-        architecture, (low, high) = Architecture(**description["architecture"]), map(float, description["sigma_range"])
-        # The kernels trust these sizes.
-        sizes = architecture.steps, architecture.filters, architecture.channels, architecture.stride
-        if not all(isinstance(size, int) and size > 0 for size in (*sizes, architecture.filter_size)):
-            raise ValueError(f"impossible sizes in {architecture}")
-        if architecture.stride > architecture.filter_size:
-            raise ValueError(f"the stride is wider than the filters in {architecture}")
-        if (shapes := {name: array.shape for name, array in arrays.items()}) != architecture.shapes():
-            raise ValueError(f"expected {architecture.shapes()}, not {shapes}")
         single = {name: array.astype(np.float32) for name, array in arrays.items()}
-        return cls(architecture, (low, high), description["task"], single)
+        return cls(Architecture(**description["architecture"]), description["sigma_range"], description["task"], single)
