@@ -1,9 +1,13 @@
 import csv
 import hashlib
+import os
 import threading
+import time
 from collections import Counter
+from email.utils import formatdate
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from support.samples import SHARED_DATA, needs_shared_data
@@ -13,7 +17,19 @@ from sparseloom.pipeline import datasets
 
 
 @pytest.fixture
-def mirror(tmp_path, monkeypatch):
+def refusals():
+    """The (status, Retry-After) of the server's next answers."""
+    return []
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    monkeypatch.setattr(datasets, "time", SimpleNamespace(sleep=(seconds := []).append))
+    return seconds
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch, refusals):
     """A local server with a two-file `set12`. Yields their folder and the requests made."""
     upstream, requests = tmp_path / "server" / datasets.ORIGINS["set12"], []
     upstream.mkdir(parents=True)
@@ -23,6 +39,15 @@ def mirror(tmp_path, monkeypatch):
     (tmp_path / "registry.csv").write_text("".join(rows))
 
     class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if not refusals:
+                return super().do_GET()
+            status, retry_after = refusals.pop(0)
+            self.send_response(status)
+            if retry_after:
+                self.send_header("Retry-After", retry_after)
+            self.end_headers()
+
         def log_message(self, *arguments):
             requests.append(self.path)
 
@@ -50,6 +75,33 @@ def test_a_wrong_download_is_refused_and_the_cache_can_be_filled_by_hand(mirror,
     (tmp_path / "cache/set12/own-b.png").write_text("b")
     mirror[1].clear()
     assert len(datasets.fetch("set12")) == 2 and not mirror[1]
+
+
+def test_a_busy_server_is_asked_again_when_it_says(mirror, refusals, waits):
+    refusals += [(503, None), (429, "7"), (500, "soon"), (429, formatdate(time.time() + 200, usegmt=True))]
+    assert [path.read_text() for path in datasets.fetch("set12").values()] == ["a", "b"]
+    assert waits == [1, 7, 4, pytest.approx(150, abs=50)]
+
+
+@pytest.mark.parametrize(
+    ("answer", "requests", "cause"),
+    [((502, None), 6, "HTTP 502"), ((404, "1"), 1, "HTTP 404"), ((429, "3600"), 1, "HTTP 429: try again in 3600 s")],
+)
+def test_a_lasting_refusal_is_named_and_leaves_nothing(mirror, refusals, waits, tmp_path, answer, requests, cause):
+    refusals += [answer] * 10
+    with pytest.raises(InputError, match=cause):
+        datasets.fetch("set12")
+    assert len(mirror[1]) == requests == len(waits) + 1 and not list((tmp_path / "cache/set12").iterdir())
+
+
+@pytest.mark.parametrize("umask", [0o002, 0o027])
+def test_downloads_are_as_readable_as_the_umask_says(mirror, umask):
+    before = os.umask(umask)
+    try:
+        path = datasets.fetch("set12")["own-b.png"]
+    finally:
+        os.umask(before)
+    assert (path.stat().st_mode & 0o777, path.parent.stat().st_mode & 0o777) == (0o666 & ~umask, 0o777 & ~umask)
 
 
 @needs_shared_data

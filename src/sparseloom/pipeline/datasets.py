@@ -1,13 +1,16 @@
 """Image sets by name. Public ones are downloaded once, checked, and kept in a cache."""
 
 import csv
+import logging
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sparseloom.errors import InputError
+from sparseloom.files import replacing
 from sparseloom.pipeline.fingerprint import file_digest
 
 REGISTRY = Path(__file__).with_name("datasets.csv")
@@ -31,6 +34,10 @@ SAMPLES = {
     "sample_test": ("camera.png", "gravel.png", "text.png"),
 }
 NAMES = (*SAMPLES, *ORIGINS, *SUBSETS)
+ATTEMPTS = 6
+LONGEST_WAIT = 300  # seconds; a server that asks for more is not waited for
+
+_log = logging.getLogger(__name__)
 
 
 class Listed(NamedTuple):
@@ -45,16 +52,46 @@ def cache_folder() -> Path:
     return Path(os.environ.get("SPARSELOOM_DATA") or user_cache_path("sparseloom"))
 
 
-def _download(dataset: str, file: Listed) -> None:
+def _wait_after(response: Any, attempt: int) -> float | None:
+    """Seconds until a refused request is worth repeating, if it is."""
+    from urllib3.exceptions import InvalidHeader
+    from urllib3.util import Retry
+
+    if response is None or not (response.status_code == 429 or response.status_code >= 500):
+        return None
+    try:
+        return Retry().parse_retry_after(response.headers.get("Retry-After", ""))
+    except InvalidHeader:
+        return 2.0 ** (attempt - 1)
+
+
+def _save(url: str, path: Path, sha256: str) -> None:
+    """Not `pooch.retrieve`, whose temporary file only its owner can read."""
     import pooch
 
+    with replacing(path) as partial:
+        pooch.HTTPDownloader(timeout=20)(url, str(partial), None)
+        if file_digest(partial) != sha256:
+            raise InputError("its checksum is wrong")
+
+
+def _download(dataset: str, file: Listed) -> None:
     url = f"{os.environ.get('SPARSELOOM_MIRROR', HOST)}/{ORIGINS[dataset]}/{file.upstream}"
-    folder = cache_folder() / dataset
-    try:
-        pooch.retrieve(url, f"sha256:{file.sha256}", file.name, folder, downloader=pooch.HTTPDownloader(timeout=20))
-    except (OSError, ValueError) as error:
-        cause = "its checksum is wrong" if "hash" in str(error) else type(error).__name__
-        raise InputError(f"could not download {url} ({cause}). Offline, save it as {folder / file.name}") from error
+    path = cache_folder() / dataset / file.name
+    for attempt in range(1, ATTEMPTS + 1):
+        try:
+            return _save(url, path, file.sha256)
+        except (OSError, InputError) as error:
+            response = getattr(error, "response", None)
+            if response is not None:
+                cause = f"HTTP {response.status_code}"
+            else:
+                cause = str(error) if isinstance(error, InputError) else error.strerror or type(error).__name__
+            if (wait := _wait_after(response, attempt)) is None or wait > LONGEST_WAIT or attempt == ATTEMPTS:
+                cause += f": try again in {wait:.0f} s" if wait else ""
+                raise InputError(f"could not download {url} ({cause}). Offline, save it as {path}") from error
+        _log.info("%s: %s, trying again in %.0f s", file.name, cause, wait)
+        time.sleep(wait)
 
 
 def fetch(name: str) -> dict[str, Path]:
@@ -69,10 +106,7 @@ def fetch(name: str) -> dict[str, Path]:
     paths = {file.name: cache_folder() / dataset / file.name for file in listed}
     lacking = [f for f in listed if not paths[f.name].is_file() or file_digest(paths[f.name]) != f.sha256]
     if lacking:
-        import pooch
-
-        pooch.get_logger().setLevel("WARNING")
-        print(f"Downloading {len(lacking)} files of {dataset} to {cache_folder() / dataset}", flush=True)
+        _log.info("Downloading %d files of %s to %s", len(lacking), dataset, cache_folder() / dataset)
         _download(dataset, lacking[0])  # alone, so that being offline fails at once
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(lambda file: _download(dataset, file), lacking[1:]))
