@@ -4,8 +4,6 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from sparseloom.errors import InputError
-
 
 def layer_flags() -> argparse.ArgumentParser:
     layers = argparse.ArgumentParser(add_help=False)
@@ -31,17 +29,12 @@ def overrides_of(arguments: argparse.Namespace) -> list[str]:
 
 
 def settings_of(arguments: argparse.Namespace) -> Any:
-    import yaml
     from snakemake.utils import update_config
 
-    from sparseloom.pipeline.config import load_settings, read_layer
+    from sparseloom.pipeline.config import load_settings
+    from sparseloom.pipeline.yaml_input import read_layer, read_pairs
 
-    pairs = (pair.partition("=") for pair in overrides_of(arguments))
-    try:
-        overrides = {key: yaml.safe_load(value) for key, _, value in pairs}
-    except yaml.YAMLError as error:
-        raise InputError(f"--config: {' '.join(str(error).split())}") from error
     merged: dict[str, Any] = {}
-    for layer in (*map(read_layer, arguments.configfile), overrides):
+    for layer in (*map(read_layer, arguments.configfile), *read_pairs(overrides_of(arguments))):
         update_config(merged, layer)
     return load_settings(merged)

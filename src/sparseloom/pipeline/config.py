@@ -10,42 +10,17 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
 from sparseloom.errors import InputError
 from sparseloom.pipeline.locations import CONFIG, workflow_root
 from sparseloom.pipeline.settings import Section, Settings
+from sparseloom.pipeline.yaml_input import check_size, read_layer
 
 MAX_VARIANTS = 1000
-MAX_CONFIG_BYTES = 2**20
 WHOLE_MAPPINGS = ("test", "sweep")  # a later layer replaces these, where it would merge others
 UNSWEPT = ("preset", "sweep", "device", "tracking", "dictionary.shards_per_job", "dictionary.refine_as_jobs")
 SECTIONS = {n: type(f.default) for n, f in Settings.model_fields.items() if isinstance(f.default, Section)}
-
-
-class _StrictLoader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise InputError(f"line {key.start_mark.line + 1}: the key {key.value!r} appears twice")
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def read_layer(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise InputError(f"larger than the limit of {MAX_CONFIG_BYTES:,} bytes")
-        with path.open("rb") as file:
-            layer = yaml.load(file, _StrictLoader) or {}
-    except (OSError, yaml.YAMLError, InputError) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from error
-    if not isinstance(layer, dict):
-        raise InputError(f"{path} must hold `key: value` lines")
-    return layer
 
 
 def _overlay(base: dict[str, Any], layer: dict[str, Any]) -> dict[str, Any]:
@@ -92,6 +67,10 @@ def load_settings(overrides: dict[str, Any] | None = None, override_files: Itera
     """The defaults, then the preset, then `./config.yaml`, then the overrides. Any of them may name the preset."""
     for path in override_files:
         read_layer(Path(path))  # Snakemake has merged these already, but lets a repeated key pass
+    try:
+        check_size(overrides)
+    except InputError as error:
+        raise InputError(f"--config: {error}") from None
     layers = [read_layer(CONFIG) if CONFIG.exists() else {}, dict(overrides or {})]
     if names := [name for layer in layers if (name := layer.pop("preset", None))]:
         layers.insert(0, preset_layer(str(names[-1])))
