@@ -86,25 +86,11 @@ def test_the_dictionary_is_the_same_whatever_the_batching(reference, fresh):
     assert fresh.pending("--config", "seed=1", "dictionary={shards_per_job: 1}")["learn_shards"] == 4
 
 
-def test_clean_lists_and_then_removes_only_unused_results(finished):
-    before = finished.finished()
-    listing = finished.configure(lista={"steps": 3}).call("clean")
-    assert "4 unused" in listing and "train_lista" in listing and finished.finished() == before
-    finished.call("clean", "--delete")
-    assert {name.split("/")[1] for name in before.keys() - finished.finished().keys()} == set(FROM_TRAINING)
-    assert finished.pending() == FROM_TRAINING and len(finished.runs()) == 1
-
-
-@pytest.mark.parametrize("flags", [["--preset", "smoke"], ["--config", "preset=smoke"]], ids=" ".join)
-def test_clean_takes_a_preset_in_either_spelling(finished, flags):
-    assert "0 unused" in finished.call("clean")
-    listing = finished.call("clean", *flags)
-    assert "train_lista" in listing and listing == finished.configure(preset="smoke").call("clean")
-
-
 def test_clean_layers_config_files_as_a_run_does(finished):
     (finished.folder / "more.yaml").write_text("lista: {steps: 3, train_steps: 7}\nevaluate: {sigmas: [15]}")
     flags = ["--configfile", "more.yaml", "--config", "lista={train_steps: 5}"]
+    (first,) = finished.folder.glob("results/variants/*.json")
     finished.run(*flags, "--", "all")
-    assert "0 unused" not in finished.call("clean", *flags, "--delete")
+    output = finished.call("clean", *flags, "--run", first.stem, "--delete")
+    assert "(current)" in output and "0 unused" not in output and len(finished.runs()) == 2
     assert finished.pending(*flags) == {} and "train_lista" in finished.pending()

@@ -1,14 +1,20 @@
-"""Find and remove results that no current variant uses."""
+"""Remove the runs that the user names, and the results that no other run refers to."""
 
 import fcntl
-import shutil
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import IO
 
 from sparseloom.errors import InputError
-from sparseloom.pipeline.job import RECORD, SPEC
-from sparseloom.pipeline.locations import BY_NAME, RESULTS, VARIANTS
-from sparseloom.pipeline.variant import stored_variants
+from sparseloom.pipeline.job import SPEC
+from sparseloom.pipeline.links import unlink_results
+from sparseloom.pipeline.locations import RESULTS
+from sparseloom.pipeline.ownership import inputs_of, job_folders, written_in
+from sparseloom.pipeline.plan import Plan
+from sparseloom.pipeline.variant import Variant, stored_variants
 
 
 def hold_results(exclusive: bool) -> IO[str]:
@@ -23,25 +29,70 @@ def hold_results(exclusive: bool) -> IO[str]:
     return file
 
 
-def unused_folders(in_use: set[str]) -> list[Path]:
-    return sorted(spec.parent for spec in RESULTS.glob(f"*/{'[0-9a-f]' * 16}/{SPEC}") if str(spec.parent) not in in_use)
+def _run_named(name: str, runs: list[Variant]) -> Variant:
+    found = [run for run in runs if name in (run.key, run.name)]
+    if not found:
+        raise InputError(f"there is no run {name!r}: `sparseloom clean` lists them")
+    if len(found) > 1:
+        raise InputError(f"{len(found)} runs are named {name!r}: choose from {', '.join(run.key for run in found)}")
+    return found[0]
 
 
-def size_of(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+def _size(files: Iterable[Path]) -> int:
+    return sum(path.stat().st_size for path in files)
 
 
-def remove(folders: list[Path]) -> None:
-    with hold_results(exclusive=True):
-        for folder in folders:
-            (folder / RECORD).unlink(missing_ok=True)  # first, so that half a folder never passes for a result
-            shutil.rmtree(folder)
-        for variant in stored_variants():
-            if not all(Path(folder).exists() for folder in variant.stages.values()):
-                (VARIANTS / f"{variant.key}.json").unlink()
-        for link in [*RESULTS.iterdir(), *BY_NAME.glob("*/*")]:
-            if link.is_symlink() and not link.exists():
-                link.unlink()
-        for named in BY_NAME.glob("*/"):
-            if not any(named.iterdir()):
-                named.rmdir()
+def _remove(folder: Path, files: list[Path]) -> None:
+    # Records go first, so that half a folder never passes for a result; the spec last, so that it is found again.
+    for path in sorted(files, key=lambda path: (path == folder / SPEC, path.suffix != ".json")):
+        path.unlink()
+    parents = {parent for path in files for parent in path.parents if parent.is_relative_to(folder)}
+    for parent in sorted(parents, reverse=True):
+        with suppress(OSError):  # it holds something of the user's
+            parent.rmdir()
+
+
+class Cleaning:
+    """What would go: the runs `names` (keys or names), and all that neither the plan nor another run needs."""
+
+    def __init__(self, plan: Plan, names: Iterable[str] = ()) -> None:
+        self._plan, self._inputs = plan, cache(self._inputs_of)
+        runs = stored_variants()
+        named = {run.key: run for run in (_run_named(name, runs) for name in names)}
+        self.named, self.remaining = list(named.values()), [run for run in runs if run.key not in named]
+        self._needs = {run.key: self._needed_by(run) for run in (*runs, *plan.variants) if run.key not in named}
+        self._users = Counter(folder for folders in self._needs.values() for folder in folders)
+        self._folders = set(job_folders())
+        self.unused = {folder: written_in(folder) for folder in sorted(self._folders) if not self._is_kept(folder)}
+
+    def _inputs_of(self, folder: Path) -> list[Path]:
+        job = self._plan.jobs.get(str(folder))
+        return inputs_of(folder) if job is None else [Path(each) for each in job.inputs.values()]
+
+    def _needed_by(self, run: Variant) -> set[Path]:
+        needed, pending = set(), [Path(folder) for folder in run.stages.values()]
+        while pending:
+            if (folder := pending.pop()) not in needed:
+                needed.add(folder)
+                pending += self._inputs(folder)
+        return needed
+
+    def _is_kept(self, folder: Path) -> bool:
+        if folder.parent.name == "report":  # no run lists it: it stays as long as all that it shows
+            return all(each in self._users for each in self._inputs(folder))
+        return folder in self._users
+
+    def unused_bytes(self) -> dict[Path, int]:
+        return {folder: _size(files) for folder, files in self.unused.items()}
+
+    def own_bytes(self, run: Variant) -> int:
+        """Of what this remaining run alone needs."""
+        own = (folder for folder in self._needs[run.key] & self._folders if self._users[folder] == 1)
+        return sum(_size(written_in(folder)) for folder in own)
+
+    def carry_out(self) -> None:
+        for run in self.named:
+            run.manifest.unlink()  # first, so that the next cleaning finishes an interrupted one
+        for folder, files in self.unused.items():
+            _remove(folder, files)
+        unlink_results(self.named, self.remaining)

@@ -20,6 +20,7 @@ from sparseloom.pipeline import placing, summary
 from sparseloom.pipeline.cleaning import hold_results
 from sparseloom.pipeline.config import load_settings
 from sparseloom.pipeline.job import RECORD
+from sparseloom.pipeline.links import link_results
 from sparseloom.pipeline.plan import Plan
 from sparseloom.pipeline.settings import Settings
 from sparseloom.pipeline.tracking.destination import Destination, runs_page
@@ -93,7 +94,7 @@ class Run:
     def _conclude(self, complete: bool) -> None:
         variants, destination = self.plan.variants, self._tracker.destination
         if complete:
-            summary.link_results(variants, Path(self.plan.report))
+            link_results(variants, Path(self.plan.report))
             print(f"\n{summary.results_table(variants)}\n", flush=True)
         if complete and not self._started:
             self.plan.save_variants()

@@ -1,14 +1,12 @@
-"""The end of a run: readable links to its results, and a table of them."""
+"""The end of a run: a table of its results, and where they are."""
 
-import os
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
-from sparseloom.pipeline.job import MODEL
+from sparseloom.pipeline.links import named_folder
 from sparseloom.pipeline.locations import BY_NAME, RESULTS
-from sparseloom.pipeline.names import file_name
 from sparseloom.pipeline.records import read_record
 from sparseloom.pipeline.scores import mean_scores
 from sparseloom.pipeline.variant import Variant
@@ -19,28 +17,6 @@ FORMATS = {
     "residual_correlation": ("residual corr.", ".4f"),
     "seconds": ("s/image", ".3f"),
 }
-
-
-def _link(link: Path, target: Path) -> None:
-    if link.is_symlink():
-        link.unlink()
-    if not link.exists():  # never replace a user's own file
-        link.symlink_to(os.path.relpath(target, link.parent))
-
-
-def link_results(variants: list[Variant], report: Path) -> None:
-    for name in ("report.html", "scores.csv"):
-        _link(RESULTS / name, report / name)
-    for variant in variants:
-        folder = BY_NAME / file_name(variant.name)
-        folder.mkdir(parents=True, exist_ok=True)
-        for old in filter(Path.is_symlink, list(folder.iterdir())):
-            old.unlink()
-        for role, stage in variant.stages.items():
-            if role.startswith("model/"):
-                _link(folder / f"{role[6:]}.safetensors", Path(stage, MODEL))
-            elif role in ("figures", "restored"):
-                _link(folder / role, Path(stage, "images" if role == "restored" else ""))
 
 
 def _table(rows: list[dict[str, str]]) -> str:
@@ -65,7 +41,7 @@ def results_table(variants: list[Variant]) -> str:
 
 
 def whereabouts(variants: list[Variant], mlflow_page: str | None) -> str:
-    folder = BY_NAME / file_name(variants[0].name) if len(variants) == 1 else BY_NAME
+    folder = named_folder(variants[0]) if len(variants) == 1 else BY_NAME
     script = Path(sys.executable).with_name("sparseloom")
     nearby = script.relative_to(Path.cwd()) if script.is_relative_to(Path.cwd()) else script
     program = "sparseloom" if shutil.which("sparseloom") else shlex.quote(str(nearby))
@@ -75,7 +51,7 @@ def whereabouts(variants: list[Variant], mlflow_page: str | None) -> str:
         "Models and figures": folder,
     }
     if "restored" in variants[0].stages:
-        lines["Restored images"] = BY_NAME / file_name(variants[0].name) / "restored"
+        lines["Restored images"] = named_folder(variants[0]) / "restored"
     return "\n".join(
         f"{label + ':':<20}{value}" for label, value in (lines | {"MLflow": mlflow_page or f"{program} ui"}).items()
     )

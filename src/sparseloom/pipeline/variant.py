@@ -24,18 +24,25 @@ class Variant:
     def key(self) -> str:
         return digest([self.stages, self.swept])
 
+    @property
+    def manifest(self) -> Path:
+        return VARIANTS / f"{self.key}.json"
+
     def save(self) -> None:
-        write_json(VARIANTS / f"{self.key}.json", {"format": MANIFEST_FORMAT, **asdict(self)})
+        write_json(self.manifest, {"format": MANIFEST_FORMAT, **asdict(self)})
 
     @classmethod
     def read(cls, path: Path) -> "Variant":
-        manifest = read_json(path)
-        if manifest.pop("format") > MANIFEST_FORMAT:
-            raise InputError(f"{path} was written by a newer release: upgrade sparseloom")
-        return cls(**manifest)
+        try:
+            manifest = dict(read_json(path))
+            if manifest.pop("format") <= MANIFEST_FORMAT:
+                return cls(**manifest)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged ({error}): restore it, or delete it to forget that run") from error
+        raise InputError(f"{path} was written by a newer release: upgrade sparseloom")
 
 
 def stored_variants() -> list[Variant]:
     """Of this and earlier runs, oldest first."""
-    paths = sorted(VARIANTS.glob("[!.]*.json"), key=lambda path: path.stat().st_mtime_ns)
+    paths = sorted(VARIANTS.glob(f"{'[0-9a-f]' * 16}.json"), key=lambda path: path.stat().st_mtime_ns)
     return [Variant.read(path) for path in paths]
