@@ -5,9 +5,13 @@ AVX-512 and NEON, and float32 as well as float64. Widths are given in bytes. Not
 """
 
 import hashlib
+import logging
 import operator
+import pickle
+import sys
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +19,10 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import cgutils
+from numba.core import caching, cgutils, serialize
 from numba.extending import intrinsic, models, overload, register_model
+
+from sparseloom.files import write_bytes
 
 Pointer = Any
 Vector = Any
@@ -30,10 +36,52 @@ _INLINED = [Path(__file__).parent / name for name in ("simd.py", "products.py", 
 _REVISION = hashlib.sha256(b"".join(path.read_bytes() for path in _INLINED)).hexdigest()[:8]
 
 
+class _CacheFiles:
+    """A file for each compiled signature, named for all that it depends on.
+
+    Numba's own are numbered in a shared index, so two processes can file one signature's code under another's.
+    """
+
+    def __init__(self, folder: str, function: Callable[..., Any]) -> None:
+        self._folder, self._function = Path(folder), function
+        self._source = hashlib.sha256(Path(function.__code__.co_filename).read_bytes()).hexdigest()
+
+    def _path(self, key: Any) -> Path:
+        name = hashlib.sha256(repr((key, self._source, numba.__version__, sys.version)).encode()).hexdigest()[:24]
+        return self._folder / f"{self._function.__qualname__}-{name}.nbc"
+
+    def load(self, key: Any) -> Any:
+        with suppress(OSError, EOFError, pickle.UnpicklingError):  # it is compiled again
+            return pickle.loads(self._path(key).read_bytes())
+
+    def save(self, key: Any, compiled: Any) -> None:
+        write_bytes(self._path(key), serialize.dumps(compiled))
+
+
+class _Cache(caching.FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CacheFiles(self.cache_path, function)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next process only time
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _say_uncached() -> None:
+    logging.getLogger(__name__).warning("Kernels are compiled at every start: set NUMBA_CACHE_DIR to a writable folder")
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, cache on disk and run without the GIL."""
     function.__qualname__ += f"_{_REVISION}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    try:
+        dispatcher._cache = _Cache(function)
+    except RuntimeError:  # Numba found no folder that it can write
+        _say_uncached()
+    return dispatcher
 
 
 def helper(function: Callable[..., Any]) -> Any:
