@@ -19,7 +19,15 @@ from sparseloom.pipeline.yaml_input import check_size, read_layer
 
 MAX_VARIANTS = 1000
 WHOLE_MAPPINGS = ("test", "sweep")  # a later layer replaces these, where it would merge others
-UNSWEPT = ("preset", "sweep", "device", "tracking", "dictionary.shards_per_job", "dictionary.refine_as_jobs")
+UNSWEPT = (
+    "preset",
+    "sweep",
+    "device",
+    "tracking",
+    "dictionary.shards_per_job",
+    "dictionary.refine_as_jobs",
+    "restore.files_per_job",
+)
 SECTIONS = {n: type(f.default) for n, f in Settings.model_fields.items() if isinstance(f.default, Section)}
 
 

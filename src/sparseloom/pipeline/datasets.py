@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparseloom.errors import InputError
-from sparseloom.files import replacing
-from sparseloom.pipeline.fingerprint import file_digest
+from sparseloom.files import file_digest, replacing
 
 REGISTRY = Path(__file__).with_name("datasets.csv")
 HOST = "https://raw.githubusercontent.com"
