@@ -28,7 +28,7 @@ def features(folder, name, clean):
         np.random.default_rng(0).random(clean.shape[:2]) < 0.5,
     )
     tifffile.imwrite(folder / "in.tif", given)
-    tifffile.imwrite(folder / "mask.tif", known)
+    tifffile.imwrite(folder / "mask.tif", known * np.uint8(255))
     for model in (None, str(folder / "dct.safetensors")):
         calls = {
             "denoise": lambda m=model: denoise(given, model=m),

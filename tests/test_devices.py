@@ -208,3 +208,11 @@ def test_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         cli.main(["--version"])
     assert capsys.readouterr().out.startswith(f"sparseloom {version('sparseloom')}")
+
+
+def test_without_a_home_the_gpus_compilers_get_a_folder(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path / "absent"), "TRITON_HOME": "mine"})
+    monkeypatch.setattr(backend, "missing_library", lambda library: None)
+    monkeypatch.setattr(backend, "_run_self_test", lambda library, card: "stopped")
+    backend.self_test("cupy", backend.Card("0", "Card", "GPU-a", "1"))
+    assert os.access(os.environ["CUPY_CACHE_DIR"], os.W_OK) and os.environ["TRITON_HOME"] == "mine"

@@ -1,5 +1,6 @@
 """NumPy or CuPy: the one place that chooses a device. A card is chosen only once it has passed the self-test."""
 
+import atexit
 import hashlib
 import logging
 import os
@@ -9,6 +10,7 @@ import signal
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -136,6 +138,7 @@ def self_test(library: str, card: Card, again: bool = False) -> str | None:
     """Why `library` cannot be trusted on `card`, if it cannot. A pass is remembered, and tested `again` on request."""
     if missing := missing_library(library):
         return missing
+    _find_room_for_compilers()
     passed = _pass_file(library, card)
     with suppress(OSError):
         if not again and passed.exists():
@@ -149,6 +152,14 @@ def self_test(library: str, card: Card, again: bool = False) -> str | None:
         else:
             write_bytes(passed, f"{card.name}, driver {card.driver}\n".encode())
     return failure and f"the {card.name} failed the self-test for {LIBRARIES[library]}: {failure}"
+
+
+def _find_room_for_compilers() -> None:
+    """CuPy and Triton stop if they cannot cache under the home folder, as in a container."""
+    unset = [name for name in ("CUPY_CACHE_DIR", "TRITON_HOME") if name not in os.environ]
+    if unset and not os.access(os.path.expanduser("~"), os.W_OK):  # noqa: PTH111, as there may be no home at all
+        atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="sparseloom-"), ignore_errors=True)
+        os.environ.update(dict.fromkeys(unset, folder))
 
 
 def obstacle(library: str, card: Card) -> str | None:
