@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from sparseloom.files import file_digest
+from sparseloom.pipeline.imports import Imports, imports_in
 from sparseloom.pipeline.locations import PACKAGE
 
+OWN_NAME = "sparseloom"
 # These never change what a stage computes.
 INCIDENTAL = ("errors", "files", "progress", "pipeline.job", "pipeline.locations", "pipeline.fingerprint")
 
@@ -20,7 +22,9 @@ def digest(value: Any) -> str:
 
 
 def _source(module: str) -> Path:
-    return PACKAGE.joinpath(*module.split(".")).with_suffix(".py")
+    """Of a module or package, named from within sparseloom, whose own name is empty."""
+    place = PACKAGE.joinpath(*module.split("."))
+    return place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
 
 
 def _tokens(node: Any) -> Iterator[str]:
@@ -46,33 +50,48 @@ def _tokens(node: Any) -> Iterator[str]:
 
 
 @cache
-def _analyse(module: str, source: bytes) -> tuple[str, frozenset[str]]:
+def _analyse(path: Path, source: bytes) -> tuple[str, Imports]:
     """A module's digest, with that of any kernel source or template that it names, and its imports."""
-    tree, imported, resources = ast.parse(source), set(), []
+    tree, resources = ast.parse(source), []
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.module and node.module.partition(".")[0] == PACKAGE.name:
-            imported |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
-        elif isinstance(node, ast.Constant) and str(node.value)[1:].endswith((".cu", ".jinja")):
-            # A file's name, then, and not a bare suffix.
-            resources += [
-                file_digest(path) for path in _source(module).parent.glob(f"?*{Path(str(node.value)).suffix}")
-            ]
-    own = (name.partition(".")[2] for name in imported)
-    return digest([" ".join(_tokens(tree)), sorted(resources)]), frozenset(n for n in own if n and _source(n).exists())
+        if isinstance(node, ast.Constant) and str(node.value)[1:].endswith((".cu", ".jinja")):  # not a bare suffix
+            resources += [file_digest(each) for each in path.parent.glob(f"?*{Path(str(node.value)).suffix}")]
+    package = ".".join([OWN_NAME, *path.parent.relative_to(PACKAGE).parts])
+    return digest([" ".join(_tokens(tree)), sorted(resources)]), imports_in(tree, package)
+
+
+def _analysed(module: str) -> tuple[str, Imports]:
+    path = _source(module)
+    return _analyse(path, path.read_bytes() if path.exists() else b"")  # a folder needs no __init__.py
+
+
+def modules_behind(name: str) -> Iterator[str]:
+    """Those of ours that run when this dotted name is imported, and those from which a package re-exports it."""
+    if name.partition(".")[0] != OWN_NAME:
+        return
+    yield (module := "")
+    for part in name.split(".")[1:]:
+        if _source(inner := f"{module}.{part}".lstrip(".")).exists():
+            yield (module := inner)
+            continue
+        lazy = _analysed(module)[1].lazy
+        for origin in lazy.values() if part == "*" else filter(None, [lazy.get(part)]):
+            yield from modules_behind(origin)
+        return
 
 
 def code_digests(root: str, without: tuple[str, ...] = ()) -> dict[str, str]:
     """Of a module and all that it imports, but for the packages `without`, which a job will not reach."""
     digests: dict[str, str] = {}
-    pending = [root]
+    pending = [*modules_behind(f"{OWN_NAME}.{root}")]
     while pending:
         module = pending.pop()
         if module not in digests and module not in INCIDENTAL and module.partition(".")[0] not in without:
-            digests[module], imports = _analyse(module, _source(module).read_bytes())
-            pending += imports
+            digests[module], imports = _analysed(module)
+            pending += [each for name in imports.used for each in modules_behind(name)]
     return digests
 
 
 def stamp_code(modules: list[str]) -> dict[str, str]:
     """Digests of the modules' bytes: a quick way to see that nothing was edited."""
-    return {module: file_digest(_source(module)) for module in modules}
+    return {module: file_digest(_source(module)) for module in modules if _source(module).exists()}
