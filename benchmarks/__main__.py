@@ -9,8 +9,8 @@ from pathlib import Path
 # so NumPy's and SciPy's own, which choose well, are loaded first.
 import scipy.linalg  # noqa: F401
 
-from sparseloom.backend import choose_device
-from sparseloom.threads import thread_count
+from sparseloom.core.devices import choose_device
+from sparseloom.core.threads import thread_count
 
 NAMES = [
     "coding",

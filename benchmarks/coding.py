@@ -8,7 +8,7 @@ from sklearn.linear_model import orthogonal_mp_gram
 
 from benchmarks.common import coding_problems, compare, residual, timed
 from sparseloom import sparse_encode
-from sparseloom.threads import thread_count
+from sparseloom.core.threads import thread_count
 
 
 def on_cpu(name, signals, atoms, sparsity):

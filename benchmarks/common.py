@@ -10,9 +10,9 @@ import numpy as np
 from support.samples import unit_atoms
 
 from sparseloom import DictionaryLearner, sparse_encode
-from sparseloom.images import read_planes
-from sparseloom.patches import patches_at, remove_means
-from sparseloom.pipeline.datasets import fetch
+from sparseloom.arrays.patches import patches_at, remove_means
+from sparseloom.io.images import read_planes
+from sparseloom.pipeline.data.datasets import fetch
 
 OUTPUT = Path("results/benchmarks")
 SHAPES = [(30, 60, 6, 200_000), (64, 256, 32, 40_000), (192, 512, 32, 20_000), (256, 1024, 32, 20_000)]

@@ -17,7 +17,7 @@ from benchmarks.common import (
 )
 from benchmarks.network import networks
 from sparseloom import Dictionary, DictionaryLearner, denoise, sparse_encode
-from sparseloom.backend import choose_device, to_device
+from sparseloom.core.devices import choose_device, to_device
 from sparseloom.dictionary.dct import dct_atoms
 
 on_gpu = partial(timed, device="cuda")

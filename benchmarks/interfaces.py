@@ -11,8 +11,8 @@ import yaml
 
 from benchmarks.common import SPARSELOOM, timed, timed_command, with_noise
 from sparseloom import Dictionary, denoise, inpaint
+from sparseloom.core.files import read_json
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.files import read_json
 
 FIRST_RESULT = "import numpy, sparseloom; sparseloom.sparse_encode(numpy.ones((9, 4), 'f'), numpy.eye(4), sparsity=2)"
 ONLY_RESTORE = {"data": {"test": {}}, "evaluate": {"methods": []}, "restore": {"input": "in.tif", "method": "dct"}}

@@ -9,7 +9,7 @@ from support import cupy_on_cpu
 
 from benchmarks.common import patch_problem
 from sparseloom import sparse_encode
-from sparseloom.backend import to_device
+from sparseloom.core.devices import to_device
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.defaults import RELAXATION
 from sparseloom.dictionary.mod import Schedule, passes

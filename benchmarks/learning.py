@@ -9,8 +9,8 @@ from sklearn.decomposition import MiniBatchDictionaryLearning
 
 from benchmarks.common import OUTPUT, compare, held_out_error, patch_problem, timed
 from sparseloom import DictionaryLearner
+from sparseloom.core.threads import thread_count
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.threads import thread_count
 
 
 def ours(patches, **options):

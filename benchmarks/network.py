@@ -8,14 +8,14 @@ from support.plain_lista import plain_unroll
 
 from benchmarks.common import compare, pictures, timed, with_noise
 from sparseloom import denoise, load
+from sparseloom.arrays.metrics import psnr
+from sparseloom.core.threads import thread_count
 from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.batches import Batch
 from sparseloom.lista.network import ConvLista
-from sparseloom.lista.optimiser import Optimiser
 from sparseloom.lista.start import filter_bank, start_as_ista
-from sparseloom.lista.training import single_threaded_torch, training_step
-from sparseloom.metrics import psnr
-from sparseloom.threads import thread_count
+from sparseloom.training.batches import Batch
+from sparseloom.training.loop import single_threaded_torch, training_step
+from sparseloom.training.optimiser import Optimiser
 
 
 def plainly():
@@ -48,7 +48,7 @@ def training(name, network, count, side, device):
     with single_threaded_torch() if device == "cpu" else nullcontext():
         step = training_step(network, optimiser, "mse", batch, losses[0])
         ours = timed(lambda: step(batch), device=device)[1]
-    with plainly(), patch("sparseloom.lista.training._in_cuda_graph", lambda step, *rest: step):
+    with plainly(), patch("sparseloom.training.loop._in_cuda_graph", lambda step, *rest: step):
         step = training_step(network, optimiser, "mse", batch, losses[1])
         plain = timed(lambda: step(batch), device=device)[1]
     assert abs(losses[0] / losses[1] - 1) < 0.01

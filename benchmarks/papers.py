@@ -5,9 +5,9 @@ from contextlib import chdir
 from pathlib import Path
 
 from benchmarks.common import OUTPUT, SPARSELOOM
-from sparseloom.pipeline.records import read_record
-from sparseloom.pipeline.scores import Test, image_scores, mean_scores
-from sparseloom.pipeline.variant import stored_variants
+from sparseloom.pipeline.jobs.records import read_record
+from sparseloom.pipeline.jobs.variant import stored_variants
+from sparseloom.pipeline.reporting.scores import Test, image_scores, mean_scores
 
 # Mukherjee and Seelamantula: (standard, split and merge). Table 2 is by image, at σ = 10, 15, 20, 25, 50.
 TABLE_1 = {"percent": (94.27, 85.53), "error_db": (-21.18, -15.91), "seconds": (158.16, 5.95)}

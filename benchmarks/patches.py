@@ -5,9 +5,9 @@ import spams
 
 from benchmarks.common import compare, patch_problem, pictures, timed, with_noise
 from sparseloom import Dictionary, DictionaryLearner, denoise
-from sparseloom.metrics import psnr
-from sparseloom.patches import all_patches, coverage, remove_means, sum_patches
-from sparseloom.threads import thread_count
+from sparseloom.arrays.metrics import psnr
+from sparseloom.arrays.patches import all_patches, coverage, remove_means, sum_patches
+from sparseloom.core.threads import thread_count
 
 SIGMA = 25
 

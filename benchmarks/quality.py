@@ -4,9 +4,9 @@ import numpy as np
 
 from benchmarks.common import pictures, with_noise
 from sparseloom import denoise, inpaint
-from sparseloom.metrics import psnr
-from sparseloom.noise import estimate_noise, sample_patches
-from sparseloom.pipeline.pictures import as_clean, normalise_contrast, with_channels
+from sparseloom.arrays.metrics import psnr
+from sparseloom.noise.estimate import estimate_noise, sample_patches
+from sparseloom.pipeline.data.pictures import as_clean, normalise_contrast, with_channels
 
 
 def score(label, images, restore):

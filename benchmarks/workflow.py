@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.common import SPARSELOOM, timed_command
-from sparseloom.files import read_json
+from sparseloom.core.files import read_json
 
 
 def run(folder, *flags):

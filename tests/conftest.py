@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import cupy_on_cpu
 
-from sparseloom.backend import visible_gpus
+from sparseloom.core.devices import visible_gpus
 
 HAS_GPU = bool(visible_gpus())
 if not HAS_GPU:

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 from support import cupy_on_cpu
 
-from sparseloom.backend import choose_device, free_gpu_bytes, visible_gpus
+from sparseloom.core.devices import choose_device, free_gpu_bytes, visible_gpus
 
 SOURCE = """
 #define ALL 0xffffffffu

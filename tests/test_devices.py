@@ -14,15 +14,19 @@ import pytest
 import torch
 from support.cards import BROKEN_CUPY, two_cards
 
-from sparseloom import backend, check, cli, selftest
-from sparseloom.errors import InputError
-from sparseloom.lista import execute_portable, network
+from sparseloom import cli
+from sparseloom.cli import diagnosis as check
+from sparseloom.cli import selftest
+from sparseloom.core import devices
+from sparseloom.core.errors import InputError
+from sparseloom.lista import network
+from sparseloom.lista.executors import portable as execute_portable
 
 
 @pytest.fixture(autouse=True)
 def new_process(monkeypatch):
-    monkeypatch.setattr(backend, "verdicts", {})
-    monkeypatch.setattr(backend, "warned", set())
+    monkeypatch.setattr(devices, "verdicts", {})
+    monkeypatch.setattr(devices, "warned", set())
 
 
 @pytest.fixture
@@ -34,14 +38,14 @@ def machine(tmp_path):
 @pytest.fixture
 def self_tests(machine, monkeypatch):
     """Stands in for the process that tests a card."""
-    monkeypatch.setattr(backend, "missing_library", lambda library: None)
-    monkeypatch.setattr(backend, "_run_self_test", run := mock.Mock(return_value=None))
+    monkeypatch.setattr(devices, "missing_library", lambda library: None)
+    monkeypatch.setattr(devices, "_run_self_test", run := mock.Mock(return_value=None))
     return run
 
 
 def choose_anew(library="cupy"):
-    backend.verdicts.clear()
-    return backend.choose_device("auto", library)
+    devices.verdicts.clear()
+    return devices.choose_device("auto", library)
 
 
 @pytest.mark.parametrize(
@@ -50,12 +54,12 @@ def choose_anew(library="cupy"):
 )
 def test_cuda_visible_devices_limits_the_cards(machine, allowed, uuids):
     os.environ["CUDA_VISIBLE_DEVICES"] = allowed
-    assert [card.uuid for card in backend.visible_gpus()] == uuids
+    assert [card.uuid for card in devices.visible_gpus()] == uuids
 
 
 USE_TWICE = """
 import sys, numpy, sparseloom
-from sparseloom.backend import choose_device
+from sparseloom.core.devices import choose_device
 assert choose_device("auto") == choose_device("auto") == "cpu" and not sys.modules.get("cupy")
 choose_device("cuda")
 """
@@ -72,18 +76,18 @@ def test_auto_names_the_cause_once_and_cuda_stops(tmp_path, cupy, cause):
 
 
 def test_a_self_test_that_hangs_has_failed(tmp_path, monkeypatch):
-    monkeypatch.setattr(backend, "SELF_TEST_SECONDS", 0.01)
-    assert "did not end" in backend._run_self_test("cupy", backend.Card("", "Card", "GPU-a", ""))
+    monkeypatch.setattr(devices, "SELF_TEST_SECONDS", 0.01)
+    assert "did not end" in devices._run_self_test("cupy", devices.Card("", "Card", "GPU-a", ""))
 
 
 def test_a_pass_is_remembered_until_anything_changes(self_tests, machine, monkeypatch):
-    monkeypatch.setattr(backend, "_PACKAGE", machine)
+    monkeypatch.setattr(devices, "_PACKAGE", machine)
     monkeypatch.syspath_prepend(machine)
     tool = machine / "nvidia-smi"
     changes = [
         lambda: None,
         lambda: os.environ.update(CUDA_VISIBLE_DEVICES="1"),
-        lambda: (tool.write_text(tool.read_text().replace("580.1", "590.1")), backend._listing.cache_clear()),
+        lambda: (tool.write_text(tool.read_text().replace("580.1", "590.1")), devices._listing.cache_clear()),
         lambda: (machine / "nvidia_cublas-99.0.dist-info").mkdir(),
         lambda: (machine / "sparseloom-99.0.dist-info").mkdir(),
         lambda: (machine / "kernel.cu").write_text("edited"),
@@ -97,22 +101,22 @@ def test_a_pass_is_remembered_until_anything_changes(self_tests, machine, monkey
 def test_a_failure_is_not_remembered_and_cancels_a_pass(self_tests):
     assert choose_anew() == "cuda"
     self_tests.return_value = "wrong"
-    assert backend.self_test("cupy", backend.visible_gpus()[0], again=True).endswith("wrong") and choose_anew() == "cpu"
+    assert devices.self_test("cupy", devices.visible_gpus()[0], again=True).endswith("wrong") and choose_anew() == "cpu"
     with pytest.raises(InputError, match="the Card failed the self-test for dictionaries: wrong"):
-        backend.choose_device("cuda")
+        devices.choose_device("cuda")
     self_tests.return_value = None
     assert choose_anew() == "cuda"
 
 
 def test_without_a_cache_each_process_tests_once(self_tests, machine):
     (machine / "cache").write_text("a file, not a folder")
-    assert choose_anew() == backend.choose_device("cuda") == choose_anew() == "cuda" and self_tests.call_count == 2
+    assert choose_anew() == devices.choose_device("cuda") == choose_anew() == "cuda" and self_tests.call_count == 2
 
 
 @pytest.mark.cupy
 def test_cupy_passes_the_self_test_with_room_to_spare():
     assert all(difference < limit / 4 for _, difference, limit in selftest.compare_dictionaries("cuda"))
-    assert backend.self_test("cupy", backend.visible_gpus()[0], again=True) is None
+    assert devices.self_test("cupy", devices.visible_gpus()[0], again=True) is None
 
 
 @pytest.mark.cupy
@@ -120,7 +124,7 @@ def test_cupy_passes_the_self_test_with_room_to_spare():
 def test_a_card_that_corrupts_its_input_fails_the_self_test(monkeypatch, ndim, cause):
     def corrupted(array, device):
         wrong = device == "cuda" and array.ndim == ndim
-        return backend.to_device(array + array[..., ::-1] / 20 if wrong else array, device)
+        return devices.to_device(array + array[..., ::-1] / 20 if wrong else array, device)
 
     monkeypatch.setattr(selftest, "to_device", corrupted)
     assert cause in selftest.failure("cupy")
@@ -143,13 +147,13 @@ def use_executor(monkeypatch, unroll):
 
 @pytest.mark.skipif(not os.environ.get("TRITON_INTERPRET"), reason="the kernels run on the GPU here")
 def test_the_triton_kernels_pass_the_self_test_with_room_to_spare(monkeypatch):
-    use_executor(monkeypatch, pytest.importorskip("sparseloom.lista.execute_triton").unroll)
+    use_executor(monkeypatch, pytest.importorskip("sparseloom.lista.executors.triton").unroll)
     assert all(0 < difference < limit / 4 for _, difference, limit in selftest.compare_network("cpu"))
 
 
 @pytest.mark.gpu
 def test_the_network_passes_the_self_test_on_the_card():
-    assert backend.self_test("torch", backend.visible_gpus()[0], again=True) is None
+    assert devices.self_test("torch", devices.visible_gpus()[0], again=True) is None
 
 
 @pytest.mark.parametrize(
@@ -180,7 +184,7 @@ def test_without_build_tools_the_portable_executor_runs_and_says_so_once(tmp_pat
     assert record.levelno == logging.WARNING and missing in record.message and "portable" in record.message
     monkeypatch.setenv("CC", sys.executable)
     (tmp_path / "Python.h").touch()
-    assert backend.missing_for_triton() is None
+    assert devices.missing_for_triton() is None
 
 
 @pytest.fixture
@@ -212,7 +216,7 @@ def test_version(capsys):
 
 def test_without_a_home_the_gpus_compilers_get_a_folder(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path / "absent"), "TRITON_HOME": "mine"})
-    monkeypatch.setattr(backend, "missing_library", lambda library: None)
-    monkeypatch.setattr(backend, "_run_self_test", lambda library, card: "stopped")
-    backend.self_test("cupy", backend.Card("0", "Card", "GPU-a", "1"))
+    monkeypatch.setattr(devices, "missing_library", lambda library: None)
+    monkeypatch.setattr(devices, "_run_self_test", lambda library, card: "stopped")
+    devices.self_test("cupy", devices.Card("0", "Card", "GPU-a", "1"))
     assert os.access(os.environ["CUPY_CACHE_DIR"], os.W_OK) and os.environ["TRITON_HOME"] == "mine"

@@ -12,7 +12,7 @@ from support.project import Project
 from support.samples import REPOSITORY, camera, cat, noisy
 
 from sparseloom import cli
-from sparseloom.pipeline.config import expand, load_settings
+from sparseloom.pipeline.config.loading import expand, load_settings
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 

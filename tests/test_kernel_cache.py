@@ -9,7 +9,7 @@ import pytest
 from support.project import FASTEST, Project
 from support.samples import REPOSITORY
 
-SOURCE = "from sparseloom.simd import kernel\n\n@kernel\ndef scaled(x):\n    return {} * x\n"
+SOURCE = "from sparseloom.core.simd.vectors import kernel\n\n@kernel\ndef scaled(x):\n    return {} * x\n"
 
 
 @pytest.fixture

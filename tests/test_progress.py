@@ -1,6 +1,6 @@
 import logging
 
-from sparseloom.progress import Progress
+from sparseloom.core.progress import Progress
 
 
 def test_progress_is_logged_with_the_time_left(monkeypatch, caplog, capsys):

@@ -4,8 +4,8 @@ import pytest
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sparseloom import threads
-from sparseloom.lista.training import single_threaded_torch
+from sparseloom.core import threads
+from sparseloom.training.loop import single_threaded_torch
 
 
 def blas_threads():

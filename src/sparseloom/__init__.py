@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from sparseloom.coding.encode import sparse_encode
     from sparseloom.dictionary.estimator import DictionaryLearner
     from sparseloom.dictionary.model import Dictionary
-    from sparseloom.restore import denoise, inpaint, load
+    from sparseloom.restoration.api import denoise, inpaint, load
 
 __all__ = ["Dictionary", "DictionaryLearner", "denoise", "inpaint", "load", "sparse_encode"]
 
@@ -16,9 +16,9 @@ _HOMES = {
     "sparse_encode": "coding.encode",
     "DictionaryLearner": "dictionary.estimator",
     "Dictionary": "dictionary.model",
-    "denoise": "restore",
-    "inpaint": "restore",
-    "load": "restore",
+    "denoise": "restoration.api",
+    "inpaint": "restoration.api",
+    "load": "restoration.api",
 }
 
 

@@ -5,8 +5,8 @@ import pytest
 from support import cupy_on_cpu
 from support.samples import unit_atoms
 
-from sparseloom.backend import to_device, to_host
 from sparseloom.coding.omp import coder_for
+from sparseloom.core.devices import to_device, to_host
 
 
 def everything(device, atoms, signals, sparsity, bound=0.0, mask=None):

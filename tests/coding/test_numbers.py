@@ -9,7 +9,7 @@ from support import cupy_on_cpu
 from support.samples import unit_atoms
 
 from sparseloom import Dictionary, DictionaryLearner, load, sparse_encode
-from sparseloom.backend import to_device, to_host
+from sparseloom.core.devices import to_device, to_host
 
 EXTREMES = {
     np.float64: [1e-300, 1e-170, 1e-160, 1e-99, 1, 1e99, 1e170, 1e307],

@@ -9,8 +9,8 @@ from support.samples import unit_atoms
 from sparseloom import sparse_encode
 from sparseloom.coding import screening
 from sparseloom.coding.screening import pursue_screened
-from sparseloom.products import as_table
-from sparseloom.simd import at
+from sparseloom.core.simd.products import as_table
+from sparseloom.core.simd.vectors import at
 
 
 @numba.njit

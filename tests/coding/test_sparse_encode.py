@@ -4,7 +4,7 @@ from sklearn.linear_model import orthogonal_mp
 from support.samples import unit_atoms
 
 from sparseloom import sparse_encode
-from sparseloom.backend import to_device
+from sparseloom.core.devices import to_device
 
 SHAPES = [(30, 60, 6), (64, 256, 10), (30, 60, 30), (64, 256, 32), (192, 512, 32), (256, 1024, 32), (5, 3, 2)]
 

@@ -4,7 +4,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support.samples import unit_atoms
 
 from sparseloom import DictionaryLearner, sparse_encode
-from sparseloom.backend import to_device, to_host
+from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import defaults
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.mod import Schedule, learn

@@ -6,12 +6,12 @@ from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_fro
 from sklearn.linear_model import orthogonal_mp
 from support.samples import camera, cat, noisy, unit_atoms
 
-from sparseloom import patches as patches_module
-from sparseloom.backend import to_device, to_host
+from sparseloom.arrays import patches as patches_module
+from sparseloom.arrays.patches import all_patches, coverage, sum_patches
 from sparseloom.coding.omp_cpu import CpuCoder
+from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import patch_restore
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.patches import all_patches, coverage, sum_patches
 
 
 @pytest.mark.parametrize("gpu_code", [False, True])

@@ -47,7 +47,7 @@ def outputs(unroll, tensors, stride, out_grad, **placement):
 
 
 def check(name, device, sizes):
-    unroll = import_module(f"sparseloom.lista.execute_{name}").unroll
+    unroll = import_module(f"sparseloom.lista.executors.{name}").unroll
     ours = outputs(unroll, *problem(*sizes), device=device)
     expected = outputs(plain_unroll, *problem(*sizes), dtype=torch.float64)
     # In half precision, a few codes at their threshold fall on its other side, which the gradients feel.
@@ -78,7 +78,7 @@ COMPILE = """
 import sys, types, torch
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
-from sparseloom.lista import execute_triton
+from sparseloom.lista.executors import triton as execute_triton
 
 def compile_only(kernel, grid, *fixed, **options):
     return lambda *leading: print(kernel.warmup(*leading, *fixed, grid=grid, **options).metadata.shared)

@@ -6,9 +6,9 @@ from support.samples import camera, noisy
 
 from sparseloom import load
 from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.losses import ms_ssim, ms_ssim_l1
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
+from sparseloom.training.losses import ms_ssim, ms_ssim_l1
 
 
 def started(*sizes, **options):

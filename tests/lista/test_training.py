@@ -6,13 +6,13 @@ import pytest
 import torch
 from support.samples import camera, cat, noisy
 
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
 from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.batches import Batches, Degradation
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
-from sparseloom.lista.training import Recipe, train
-from sparseloom.store import Store, write_store
+from sparseloom.training.batches import Batches, Degradation
+from sparseloom.training.loop import Recipe, train
+from sparseloom.training.store import Store, write_store
 
 NOISE = Degradation((0.1, 0.1))
 

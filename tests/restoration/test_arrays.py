@@ -10,17 +10,17 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from support.samples import camera, cat, noisy
 
 from sparseloom import Dictionary, denoise, inpaint, load
+from sparseloom.arrays.metrics import psnr, ssim
+from sparseloom.core.errors import InputError
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.engine import DictionaryEngine
-from sparseloom.errors import InputError
+from sparseloom.io.modelfile import model_path, read_model, write_model
 from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.engine import NetworkEngine
 from sparseloom.lista.engine_cuda import CudaNetworkEngine
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
-from sparseloom.metrics import psnr, ssim
-from sparseloom.modelfile import model_path, read_model, write_model
-from sparseloom.noise import estimate_noise, sample_patches
+from sparseloom.noise.estimate import estimate_noise, sample_patches
 
 DCT = Dictionary(dct_atoms(256, 8))
 MODELS = pytest.mark.parametrize("model", [None, DCT], ids=["network", "dictionary"])

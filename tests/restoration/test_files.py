@@ -8,10 +8,11 @@ import tifffile
 from PIL import Image, ImageOps
 from support.samples import SHARED_DATA, camera, cat, needs_shared_data, noisy
 
-from sparseloom import denoise, restore
+from sparseloom import denoise
+from sparseloom.arrays.metrics import psnr
 from sparseloom.cli import main
-from sparseloom.images import read_planes
-from sparseloom.metrics import psnr
+from sparseloom.io.images import read_planes
+from sparseloom.restoration import api as restore
 
 GREY, RGB = (noisy(picture).clip(0, 255).astype(np.uint8) for picture in (camera(32)[:, :28], cat(32)[:, :28]))
 DEEP = GREY.astype(np.uint16) * 16

@@ -17,11 +17,11 @@ from support.samples import camera, noisy
 from sparseloom import Dictionary, denoise
 from sparseloom.cli import main
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.image_formats.stack import Stack
+from sparseloom.io.modelfile import model_path, read_model, write_model
+from sparseloom.io.stack import Stack
 from sparseloom.lista.engine import NetworkEngine
-from sparseloom.modelfile import model_path, read_model, write_model
-from sparseloom.pipeline import job_set
-from sparseloom.restore_files import _reporting
+from sparseloom.pipeline.jobs import job_set
+from sparseloom.restoration.folders import _reporting
 
 GREY = noisy(camera(24)).clip(0, 255).astype(np.uint8)
 

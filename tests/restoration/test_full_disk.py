@@ -15,11 +15,11 @@ from PIL import Image
 from support.samples import camera, cat, noisy
 
 from sparseloom import Dictionary
+from sparseloom.core.files import write_json
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.files import write_json
-from sparseloom.image_formats import npy
-from sparseloom.images import rewrite_image
-from sparseloom.store import write_store
+from sparseloom.io.formats import npy
+from sparseloom.io.images import rewrite_image
+from sparseloom.training.store import write_store
 
 GREY, RGB = (noisy(picture).clip(0, 255).astype(np.uint8) for picture in (camera(100), cat(100)))
 STACK, PAGE = np.stack([GREY] * 5).astype(np.uint16), 4096

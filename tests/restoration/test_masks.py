@@ -8,8 +8,8 @@ from support.samples import camera, cat
 
 from sparseloom import inpaint
 from sparseloom.cli import main
-from sparseloom.errors import InputError
-from sparseloom.masks import read_flat_masks
+from sparseloom.core.errors import InputError
+from sparseloom.io.masks import read_flat_masks
 
 GREY, RGB = camera(24), cat(24)
 KNOWN = np.random.default_rng(0).random(GREY.shape) < 0.6

@@ -6,9 +6,9 @@ from numpy.lib.format import open_memmap
 from PIL import Image, PngImagePlugin
 from support.samples import camera
 
-from sparseloom.errors import InputError
-from sparseloom.image_formats import npy
-from sparseloom.images import read_planes, rewrite_image
+from sparseloom.core.errors import InputError
+from sparseloom.io.formats import npy
+from sparseloom.io.images import read_planes, rewrite_image
 
 
 def reversing(stack):

@@ -4,9 +4,9 @@ import tifffile
 from PIL import Image
 
 from sparseloom import denoise
-from sparseloom.errors import InputError
-from sparseloom.image_formats.stack import Stack
-from sparseloom.images import rewrite_image
+from sparseloom.core.errors import InputError
+from sparseloom.io.images import rewrite_image
+from sparseloom.io.stack import Stack
 
 VALUES = np.arange(2 * 6 * 7 * 5, dtype=np.uint16).reshape(2, 6, 7, 5)
 

@@ -11,9 +11,9 @@ import tifffile
 from PIL import Image
 from support.tiffs import add_one, noise, page_tags, stacks, tag
 
-from sparseloom.errors import InputError
-from sparseloom.image_formats import tiff
-from sparseloom.image_formats.tiff_parts import writer
+from sparseloom.core.errors import InputError
+from sparseloom.io.formats.tiff import file as tiff
+from sparseloom.io.formats.tiff import writer
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from PIL import Image
 from skimage.transform import downscale_local_mean
 from support.tiffs import add_one, noise, page_tags, stacks, tag
 
-from sparseloom.errors import InputError
-from sparseloom.image_formats import tiff
+from sparseloom.core.errors import InputError
+from sparseloom.io.formats.tiff import file as tiff
 
 
 @pytest.fixture(autouse=True)

@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from support.tiffs import STORAGE, add_one, page_tags, stacks
 
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
 
 SAMPLE_TAGS = {258, 339}
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from sparseloom.image_formats import tiff
-from sparseloom.images import rewrite_image
+from sparseloom.io.formats.tiff import file as tiff
+from sparseloom.io.images import rewrite_image
 
 # Tags that say how and where pixels are stored.
 STORAGE = {259, 273, 278, 279, 317, 324, 325, 330, 347, 530, 532}

@@ -2,9 +2,9 @@ import pytest
 from filelock import FileLock
 from support.project import Project
 
-from sparseloom.pipeline.config import load_settings
-from sparseloom.pipeline.execute import execute
-from sparseloom.pipeline.plan import Plan
+from sparseloom.pipeline.config.loading import load_settings
+from sparseloom.pipeline.jobs.execute import execute
+from sparseloom.pipeline.jobs.plan import Plan
 
 
 @pytest.fixture(scope="session")

@@ -6,11 +6,11 @@ import pytest
 from support.project import FASTEST
 
 from sparseloom.cli import main
-from sparseloom.pipeline import ownership
-from sparseloom.pipeline.config import load_settings
-from sparseloom.pipeline.links import NAMED, link_results
-from sparseloom.pipeline.plan import Plan
-from sparseloom.pipeline.variant import stored_variants
+from sparseloom.pipeline.config.loading import load_settings
+from sparseloom.pipeline.jobs import ownership
+from sparseloom.pipeline.jobs.links import NAMED, link_results
+from sparseloom.pipeline.jobs.plan import Plan
+from sparseloom.pipeline.jobs.variant import stored_variants
 
 EVERY_STAGE = {
     "evaluate": {"methods": ["dct", "standard", "split_merge", "lista"], "recovery_trials": 1},
@@ -47,7 +47,7 @@ def test_no_change_of_settings_or_code_makes_a_recorded_run_unused(here, clean, 
     for flags in (["--preset", "smoke"], ["--config", "preset=smoke"], ["--config", "seed=5"]):
         listing = clean(*flags, "--delete")
         assert run.key in listing and "(current)" not in listing and "Removed 0 unused" in listing
-    monkeypatch.setattr("sparseloom.pipeline.job.code_digests", lambda *_: {"errors": "another release"})
+    monkeypatch.setattr("sparseloom.pipeline.jobs.job.code_digests", lambda *_: {"core.errors": "another release"})
     assert "(current)" not in clean("--delete") and contents() == before
 
 

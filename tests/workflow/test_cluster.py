@@ -11,7 +11,7 @@ from support.cards import two_cards
 from support.project import wait_for
 from support.samples import SHARED_DATA
 
-from sparseloom.pipeline.records import read_curve
+from sparseloom.pipeline.jobs.records import read_curve
 
 LOCAL_SLURM = SHARED_DATA.parent / "tools/local-slurm.sh"
 POLLING = [
@@ -25,7 +25,7 @@ POLLING = [
 CLAIM = """
 import os, sys
 from contextlib import ExitStack
-from sparseloom.pipeline.execute import claim_gpu
+from sparseloom.pipeline.jobs.execute import claim_gpu
 with ExitStack() as held:
     claim_gpu(held, os.environ['CUDA_VISIBLE_DEVICES'].split(','))
     print(os.environ["CUDA_VISIBLE_DEVICES"], flush=True)

@@ -7,11 +7,11 @@ import tifffile
 from PIL import Image
 from support.samples import REPOSITORY
 
-from sparseloom.backend import visible_gpus
-from sparseloom.errors import InputError
-from sparseloom.pipeline.config import expand, load_settings, template
-from sparseloom.pipeline.plan import Plan
-from sparseloom.pipeline.settings import Settings
+from sparseloom.core.devices import visible_gpus
+from sparseloom.core.errors import InputError
+from sparseloom.pipeline.config.loading import expand, load_settings, template
+from sparseloom.pipeline.config.settings import Settings
+from sparseloom.pipeline.jobs.plan import Plan
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 from support.samples import SHARED_DATA, needs_shared_data
 
-from sparseloom.errors import InputError
-from sparseloom.pipeline import datasets
+from sparseloom.core.errors import InputError
+from sparseloom.pipeline.data import datasets
 
 
 @pytest.fixture

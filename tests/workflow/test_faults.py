@@ -9,9 +9,9 @@ from PIL import Image
 from support.project import DICTIONARY_ONLY, wait_for
 from support.samples import cat
 
-from sparseloom.errors import InputError
-from sparseloom.pipeline import fingerprint
-from sparseloom.pipeline.job import Code
+from sparseloom.core.errors import InputError
+from sparseloom.pipeline.jobs import fingerprint
+from sparseloom.pipeline.jobs.job import Code
 
 STAGES = [
     "prepare_images",

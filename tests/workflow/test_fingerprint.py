@@ -1,6 +1,6 @@
 import pytest
 
-from sparseloom.pipeline import fingerprint
+from sparseloom.pipeline.jobs import fingerprint
 
 PACKAGE = {
     "__init__.py": "if TYPE_CHECKING:\n    from sparseloom.inner.tool import work\n    from .other import idle",

@@ -8,12 +8,12 @@ from support import cupy_on_cpu
 from support.samples import unit_atoms
 
 from sparseloom import DictionaryLearner, sparse_encode
-from sparseloom.backend import to_device, to_host
 from sparseloom.coding import omp_cuda
+from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import split_merge
 from sparseloom.dictionary.mod import Schedule, passes
 from sparseloom.dictionary.moments import add_up, measure
-from sparseloom.pipeline import shards
+from sparseloom.pipeline.data import shards
 
 pytestmark = pytest.mark.cupy
 

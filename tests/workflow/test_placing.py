@@ -9,25 +9,25 @@ import pytest
 from support.cards import BROKEN_CUPY, two_cards
 from support.project import DICTIONARY_ONLY, FASTEST
 
-from sparseloom import backend
-from sparseloom.errors import InputError
-from sparseloom.pipeline import placing
-from sparseloom.pipeline.config import load_settings
-from sparseloom.pipeline.execute import _take_device
-from sparseloom.pipeline.job_set import Placement
-from sparseloom.pipeline.plan import Plan
+from sparseloom.core import devices
+from sparseloom.core.errors import InputError
+from sparseloom.pipeline.config.loading import load_settings
+from sparseloom.pipeline.jobs import placing
+from sparseloom.pipeline.jobs.execute import _take_device
+from sparseloom.pipeline.jobs.job_set import Placement
+from sparseloom.pipeline.jobs.plan import Plan
 
 
 @pytest.fixture
 def faults(fresh, tmp_path, monkeypatch):
     """On a machine with two cards: the (library, card) pairs that fail their self-test."""
     monkeypatch.chdir(fresh.configure(device="auto").folder)
-    monkeypatch.setattr(backend, "verdicts", {})
-    monkeypatch.setattr(backend, "warned", set())
-    monkeypatch.setattr(backend, "missing_library", lambda library: None)
-    monkeypatch.setattr(backend, "missing_for_triton", lambda: None)
+    monkeypatch.setattr(devices, "verdicts", {})
+    monkeypatch.setattr(devices, "warned", set())
+    monkeypatch.setattr(devices, "missing_library", lambda library: None)
+    monkeypatch.setattr(devices, "missing_for_triton", lambda: None)
     failing = {}
-    monkeypatch.setattr(backend, "_run_self_test", lambda library, card: failing.get((library, card.uuid)))
+    monkeypatch.setattr(devices, "_run_self_test", lambda library, card: failing.get((library, card.uuid)))
     with mock.patch.dict(os.environ, two_cards(tmp_path), clear=True):
         yield failing
 
@@ -40,7 +40,7 @@ def execution(plan, rule):
 def test_each_library_gets_the_cards_that_pass_or_else_the_cpu(faults, caplog):
     faults |= {("torch", "GPU-a"): "old driver", ("torch", "GPU-b"): "old driver", ("cupy", "GPU-a"): "wrong"}
     plan = placing.for_this_machine(load_settings(), starts_jobs=True, forced=False)
-    on_cpu = Plan(load_settings(), Placement(on_cpu=frozenset(backend.LIBRARIES)))
+    on_cpu = Plan(load_settings(), Placement(on_cpu=frozenset(devices.LIBRARIES)))
     assert execution(plan, "train_lista") | {"warned": ()} == execution(on_cpu, "train_lista")
     assert execution(plan, "merge").items() >= {"gpu": 1, "threads": 1, "cards": ["GPU-b"]}.items()
     assert plan.jobs.keys() == on_cpu.jobs.keys() and caplog.text.count("old driver") == caplog.text.count("wrong") == 1
@@ -50,9 +50,9 @@ def test_each_library_gets_the_cards_that_pass_or_else_the_cpu(faults, caplog):
 
 def test_only_the_libraries_of_jobs_that_will_start_are_tested(faults):
     def tested(starts_jobs=True, forced=False, **changes):
-        backend.verdicts.clear()
+        devices.verdicts.clear()
         placing.for_this_machine(load_settings(changes), starts_jobs, forced)
-        return {library for library, _ in backend.verdicts}
+        return {library for library, _ in devices.verdicts}
 
     assert tested(starts_jobs=False) == set() and tested(**FASTEST) == {"cupy"} and tested() == {"cupy", "torch"}
     for job in Plan(load_settings()).jobs.values():
@@ -74,7 +74,7 @@ def test_a_job_that_finds_its_card_unsound_takes_the_cpus_threads(faults, monkey
 def test_a_cluster_job_that_was_granted_no_card_takes_none(faults):
     os.environ["SLURM_JOB_ID"] = "1"
     _take_device(execution(placing.for_cluster(load_settings()), "merge"), mock.Mock())
-    assert backend.choose_device("auto") == "cpu"
+    assert devices.choose_device("auto") == "cpu"
 
 
 def test_a_run_with_a_crashing_cupy_says_so_once_and_uses_all_threads(fresh, tmp_path):

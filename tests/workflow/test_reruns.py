@@ -60,8 +60,8 @@ def test_code_reruns_what_depends_on_it(finished, tmp_path):
     shutil.copy(REPOSITORY / "Snakefile", tmp_path)
     finished.environment["PYTHONPATH"] = str(tmp_path / "src")
     edits = [
-        ("lista/optimiser.py", '# a comment\n"""and a docstring"""', {}),
-        ("lista/optimiser.py", "EDITED = 1", FROM_TRAINING),
+        ("training/optimiser.py", '# a comment\n"""and a docstring"""', {}),
+        ("training/optimiser.py", "EDITED = 1", FROM_TRAINING),
         ("pipeline/stages/merge.py", "EDITED = 1", FROM_MERGE),
         ("coding/omp.cu", "#define EDITED", FROM_SHARDS),
         ("lista/engine.py", "EDITED = 1", {"evaluate": 1} | OUTPUTS),

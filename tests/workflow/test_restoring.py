@@ -7,11 +7,11 @@ from PIL import Image
 from support.samples import camera
 
 from sparseloom import denoise
-from sparseloom.errors import InputError
-from sparseloom.pipeline import sizing
-from sparseloom.pipeline.config import load_settings
-from sparseloom.pipeline.pictures import masks_of
-from sparseloom.pipeline.plan import Plan
+from sparseloom.core.errors import InputError
+from sparseloom.pipeline.config.loading import load_settings
+from sparseloom.pipeline.data.pictures import masks_of
+from sparseloom.pipeline.jobs import sizing
+from sparseloom.pipeline.jobs.plan import Plan
 
 
 def test_a_folder_is_shared_between_jobs_and_bad_files_stop_no_other(fresh):

@@ -8,10 +8,10 @@ from support.project import Project
 from support.samples import camera, cat, noisy
 
 from sparseloom import denoise, load
-from sparseloom.metrics import psnr
-from sparseloom.patches import all_patches
-from sparseloom.pipeline.scores import mean_scores
-from sparseloom.store import Store
+from sparseloom.arrays.metrics import psnr
+from sparseloom.arrays.patches import all_patches
+from sparseloom.pipeline.reporting.scores import mean_scores
+from sparseloom.training.store import Store
 
 
 def test_shards_are_disjoint_patches_of_the_training_images_only(run_stages, fresh, random):

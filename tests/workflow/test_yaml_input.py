@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from sparseloom.cli import main
-from sparseloom.errors import InputError
-from sparseloom.pipeline.config import load_settings
+from sparseloom.core.errors import InputError
+from sparseloom.pipeline.config.loading import load_settings
 
 
 def nested(template):

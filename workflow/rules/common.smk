@@ -4,7 +4,7 @@ import sys
 
 from snakemake.settings.types import DeploymentMethod
 
-from sparseloom.pipeline.dag import Dag
+from sparseloom.pipeline.jobs.dag import Dag
 from sparseloom.pipeline.locations import PACKAGE
 
 if workflow.is_main_process:

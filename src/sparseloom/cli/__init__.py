@@ -6,13 +6,13 @@ import sys
 from typing import Any
 
 from sparseloom.cli import check, restoring, tracking, workflow
-from sparseloom.errors import InputError
-from sparseloom.shutdown import skip_final_collection
+from sparseloom.core.errors import InputError
+from sparseloom.core.shutdown import skip_final_collection
 
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
-        from sparseloom.pipeline.job_set import code_version
+        from sparseloom.pipeline.jobs.job_set import code_version
 
         print(f"sparseloom {code_version()}")
         parser.exit()

@@ -10,6 +10,6 @@ def declare(commands: Commands) -> None:
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    from sparseloom.check import check
+    from sparseloom.cli.diagnosis import check
 
     return 0 if check(lambda line: print(line, flush=True)) else 1

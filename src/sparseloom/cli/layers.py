@@ -31,8 +31,8 @@ def overrides_of(arguments: argparse.Namespace) -> list[str]:
 def settings_of(arguments: argparse.Namespace) -> Any:
     from snakemake.utils import update_config
 
-    from sparseloom.pipeline.config import load_settings
-    from sparseloom.pipeline.yaml_input import read_layer, read_pairs
+    from sparseloom.pipeline.config.loading import load_settings
+    from sparseloom.pipeline.config.yaml_input import read_layer, read_pairs
 
     merged: dict[str, Any] = {}
     for layer in (*map(read_layer, arguments.configfile), *read_pairs(overrides_of(arguments))):

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from sparseloom.cli.commands import Commands, add_command
-from sparseloom.errors import ModelError
-from sparseloom.shutdown import unwinding_on_termination
+from sparseloom.core.errors import ModelError
+from sparseloom.core.shutdown import unwinding_on_termination
 
 
 def declare(commands: Commands) -> None:
@@ -41,8 +41,8 @@ def declare(commands: Commands) -> None:
 
 
 def _restore(arguments: argparse.Namespace) -> int:
-    from sparseloom.pipeline.job_set import code_version
-    from sparseloom.restore_request import Request, carry_out
+    from sparseloom.pipeline.jobs.job_set import code_version
+    from sparseloom.restoration.request import Request, carry_out
 
     request = Request(
         arguments.command, **{key: value for key, value in vars(arguments).items() if key in Request._fields}

@@ -5,7 +5,7 @@ from typing import Any
 
 from sparseloom.cli.commands import Commands, add_command
 from sparseloom.cli.layers import layer_flags, settings_of
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
 
 
 def declare(commands: Commands) -> None:

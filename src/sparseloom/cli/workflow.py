@@ -10,7 +10,7 @@ from time import localtime, strftime
 
 from sparseloom.cli.commands import Commands, add_command
 from sparseloom.cli.layers import layer_flags, overrides_of, settings_of
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
 
 
 def declare(commands: Commands) -> None:
@@ -25,8 +25,8 @@ def declare(commands: Commands) -> None:
 
 
 def _init(arguments: argparse.Namespace) -> int:
-    from sparseloom.files import write_bytes
-    from sparseloom.pipeline.config import template
+    from sparseloom.core.files import write_bytes
+    from sparseloom.pipeline.config.loading import template
     from sparseloom.pipeline.locations import CONFIG
 
     if CONFIG.exists():
@@ -48,8 +48,8 @@ def _cache_locations() -> dict[str, str]:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    from sparseloom.pipeline.config.yaml_input import read_layer, read_pairs
     from sparseloom.pipeline.locations import workflow_root
-    from sparseloom.pipeline.yaml_input import read_layer, read_pairs
 
     # Snakemake would write out every alias before the workflow could refuse it.
     read_pairs(arguments.config)
@@ -70,8 +70,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _clean(arguments: argparse.Namespace) -> int:
-    from sparseloom.pipeline.cleaning import Cleaning, hold_results
-    from sparseloom.pipeline.plan import Plan
+    from sparseloom.pipeline.jobs.cleaning import Cleaning, hold_results
+    from sparseloom.pipeline.jobs.plan import Plan
 
     plan = Plan(settings_of(arguments))
     with hold_results(exclusive=True) if arguments.delete else nullcontext():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module
+from sparseloom.core.devices import Array, array_module
 
 
 class Codes(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module, choose_device, on_gpu, to_host
-from sparseloom.coding.checks import atom_lengths, non_negative, whole_number
 from sparseloom.coding.coder import Coder, Codes
 from sparseloom.coding.omp import coder_for, spread
-from sparseloom.errors import InputError
-from sparseloom.threads import serial_blas
+from sparseloom.core.devices import Array, array_module, choose_device, on_gpu, to_host
+from sparseloom.core.errors import InputError
+from sparseloom.core.numbers import atom_lengths, non_negative, whole_number
+from sparseloom.core.threads import serial_blas
 
 # The kernels track the squared residual by subtraction from the signal's energy, so it is only known
 # to about this share of that energy.

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from sparseloom.backend import Array, on_gpu
 from sparseloom.coding.coder import Coder
-from sparseloom.threads import parallel_stream
+from sparseloom.core.devices import Array, on_gpu
+from sparseloom.core.threads import parallel_stream
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -7,8 +7,8 @@ import numpy as np
 from sparseloom.coding import screening
 from sparseloom.coding.coder import Coder, Codes, Survey
 from sparseloom.coding.pursuit_cpu import pursue
-from sparseloom.products import BLOCK_ROWS, add_to_rows, as_panels, as_table, combine_rows, copy_to
-from sparseloom.simd import WIDE, aligned_zeros, at, kernel
+from sparseloom.core.simd.products import BLOCK_ROWS, add_to_rows, as_panels, as_table, combine_rows, copy_to
+from sparseloom.core.simd.vectors import WIDE, aligned_zeros, at, kernel
 
 
 @kernel

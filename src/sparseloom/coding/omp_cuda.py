@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module
 from sparseloom.coding.coder import Coder, Codes, Survey
+from sparseloom.core.devices import Array, array_module
 
 PURSUIT, SPARSE_PRODUCTS = Path(__file__).with_name("omp.cu"), Path(__file__).with_name("codes.cu")
 DENSE_PRODUCT = Path(__file__).with_name("correlations.cu")

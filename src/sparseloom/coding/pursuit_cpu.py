@@ -8,8 +8,8 @@ strips of one wide vector's atoms, so that this pass reads memory in order.
 import numpy as np
 
 from sparseloom.coding.screening import Screen, pursue_screened
-from sparseloom.products import BLOCK_ROWS, add_products, clear, copy_to
-from sparseloom.simd import (
+from sparseloom.core.simd.products import BLOCK_ROWS, add_products, clear, copy_to
+from sparseloom.core.simd.vectors import (
     NARROW,
     WIDE,
     Pointer,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.products import padded_length
-from sparseloom.simd import (
+from sparseloom.core.simd.products import padded_length
+from sparseloom.core.simd.vectors import (
     WIDE,
     Pointer,
     aligned_zeros,

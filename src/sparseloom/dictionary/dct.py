@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sparseloom.cosines import cosine_basis
+from sparseloom.arrays.cosines import cosine_basis
 
 
 def dct_atoms(n_atoms: int, size: int, channels: int = 1) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
 
 STANDARD_PASSES = 100
 LOCAL_PASSES = 5

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sparseloom.backend import Array, choose_device, to_device, to_host
+from sparseloom.core.devices import Array, choose_device, to_device, to_host
 from sparseloom.dictionary.model import Dictionary
 from sparseloom.dictionary.patch_restore import denoise_patches, inpaint_patches
 

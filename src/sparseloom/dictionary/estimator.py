@@ -7,15 +7,15 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sparseloom.backend import Array, array_module, choose_device, on_gpu, to_device, to_host
-from sparseloom.coding.checks import atom_lengths, whole_number
 from sparseloom.coding.encode import sparse_encode
+from sparseloom.core.devices import Array, array_module, choose_device, on_gpu, to_device, to_host
+from sparseloom.core.errors import InputError
+from sparseloom.core.numbers import atom_lengths, whole_number
+from sparseloom.core.threads import serial_blas
 from sparseloom.dictionary import defaults
 from sparseloom.dictionary.mod import Schedule, State, error_db, most_used_first, passes
 from sparseloom.dictionary.split_merge import learn_locally, merge, shards_at_once
 from sparseloom.dictionary.start import principal_start
-from sparseloom.errors import InputError
-from sparseloom.threads import serial_blas
 
 START_SAMPLE = 5000
 SIGNALS_PER_LOCAL_ATOM = 8

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module, on_gpu, to_host
+from sparseloom.core.devices import Array, array_module, on_gpu, to_host
 from sparseloom.dictionary.moments import Moments, measure
 from sparseloom.dictionary.renewal import renewed
 

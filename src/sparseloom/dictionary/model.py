@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.backend import to_host
-from sparseloom.coding.checks import atom_lengths, whole_number
-from sparseloom.errors import InputError
-from sparseloom.modelfile import write_model
+from sparseloom.core.devices import to_host
+from sparseloom.core.errors import InputError
+from sparseloom.core.numbers import atom_lengths, whole_number
+from sparseloom.io.modelfile import write_model
 
 
 @dataclass(frozen=True, eq=False)

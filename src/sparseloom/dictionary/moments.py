@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module
 from sparseloom.coding.omp import coder_for, spread
+from sparseloom.core.devices import Array, array_module
 
 MISFITS = 8
 

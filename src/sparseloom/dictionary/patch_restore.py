@@ -9,12 +9,12 @@ from itertools import product
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module
+from sparseloom.arrays.patches import all_patches, channel_members, coverage, remove_means, sum_patches
 from sparseloom.coding.coder import Coder
 from sparseloom.coding.omp import coder_for, spread
+from sparseloom.core.devices import Array, array_module
+from sparseloom.core.threads import serial_blas
 from sparseloom.dictionary.bound import noise_bound
-from sparseloom.patches import all_patches, channel_members, coverage, remove_means, sum_patches
-from sparseloom.threads import serial_blas
 
 INPAINTING_SPARSITY = 8
 

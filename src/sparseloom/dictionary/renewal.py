@@ -7,7 +7,7 @@ set either side of the overloaded atom, along one of the worst residuals.
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module, to_host
+from sparseloom.core.devices import Array, array_module, to_host
 from sparseloom.dictionary.moments import Moments
 
 # An atom's worth is the energy that only it can carry, as a share of the median atom's.

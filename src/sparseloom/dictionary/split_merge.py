@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module, free_gpu_bytes, on_gpu, to_host
+from sparseloom.core.devices import Array, array_module, free_gpu_bytes, on_gpu, to_host
+from sparseloom.core.threads import parallel_map, thread_count
 from sparseloom.dictionary.mod import Schedule, State, error_db, learn
-from sparseloom.threads import parallel_map, thread_count
 
 TABLES = 8  # of n_atoms × (n_atoms + length) doubles, that a problem's update holds at once
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from sparseloom.coding.checks import whole_number
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
+from sparseloom.core.numbers import whole_number
 from sparseloom.lista.geometry import Geometry
 
 THRESHOLDS = ("affine", "proportional", "constant")

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparseloom.coding.checks import non_negative
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
+from sparseloom.core.numbers import non_negative
 from sparseloom.lista.architecture import Architecture
 
 

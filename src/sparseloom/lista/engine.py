@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sparseloom.lista.passes_cpu import Banks, Batch, infer
+from sparseloom.lista.executors.cpu_passes import Banks, Batch, infer
 from sparseloom.lista.weights import Weights
 
 TILE_VALUES = 14_000_000  # about 0.8 GB of planes and codes for the shipped grey model

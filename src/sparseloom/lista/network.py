@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sparseloom.backend import SLOWER_EXECUTOR, missing_for_triton, warn_once
-from sparseloom.lista import execute_cpu, execute_portable
+from sparseloom.core.devices import SLOWER_EXECUTOR, missing_for_triton, warn_once
 from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.arguments import beside, check_image, checked_sigma
+from sparseloom.lista.executors import cpu, portable
 from sparseloom.lista.weights import Weights, checked_sigma_range
 
 
@@ -24,7 +24,7 @@ def triton_obstacle(device: torch.device) -> str | None:
     try:
         from triton.runtime import driver
 
-        from sparseloom.lista.execute_triton import OLDEST_GPU
+        from sparseloom.lista.executors.triton import OLDEST_GPU
 
         if torch.cuda.get_device_capability(device) < OLDEST_GPU:
             return "the Triton kernels need compute capability {}.{}".format(*OLDEST_GPU)
@@ -36,14 +36,14 @@ def triton_obstacle(device: torch.device) -> str | None:
 
 def choose_executor(image: Tensor) -> Callable[..., Tensor]:
     if image.dtype == torch.float32 and image.device.type == "cpu":
-        return execute_cpu.unroll
+        return cpu.unroll
     if image.dtype == torch.float32 and image.is_cuda:
         if not (cause := triton_obstacle(image.device)):
-            from sparseloom.lista import execute_triton
+            from sparseloom.lista.executors import triton
 
-            return execute_triton.unroll
+            return triton.unroll
         warn_once(SLOWER_EXECUTOR.format(cause))
-    return execute_portable.unroll
+    return portable.unroll
 
 
 class ConvLista(torch.nn.Module):
@@ -99,7 +99,7 @@ class ConvLista(torch.nn.Module):
     def encode(self, image: Tensor, sigma: float | Tensor = 0.0, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The restored image, and its sparse codes as (batch, filters, height / stride, width / stride)."""
         problem, mean = self._problem(image, sigma, mask, None)
-        estimate, codes = execute_portable.unroll_with_codes(*problem)
+        estimate, codes = portable.unroll_with_codes(*problem)
         return estimate[..., : image.shape[2], : image.shape[3]] + mean, codes
 
     def weights(self) -> Weights:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.coding.checks import non_negative
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
+from sparseloom.core.numbers import non_negative
+from sparseloom.io.modelfile import write_model
 from sparseloom.lista.architecture import Architecture
-from sparseloom.modelfile import write_model
 
 
 def checked_sigma_range(sigma_range: Any) -> tuple[float, float]:

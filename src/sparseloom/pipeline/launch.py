@@ -9,4 +9,4 @@ if __name__ == "__main__":
     spec = spec_from_file_location("sparseloom", Path(__file__).parents[1] / "__init__.py")
     assert spec and spec.loader
     spec.loader.exec_module(sys.modules.setdefault("sparseloom", module_from_spec(spec)))
-    import_module("sparseloom.pipeline.execute").main()
+    import_module("sparseloom.pipeline.jobs.execute").main()

@@ -2,7 +2,7 @@
 
 import re
 
-from sparseloom.pipeline.fingerprint import digest
+from sparseloom.pipeline.jobs.fingerprint import digest
 
 LONGEST = 100
 

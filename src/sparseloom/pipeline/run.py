@@ -14,18 +14,19 @@ from snakemake.cli import parse_args
 from snakemake.settings.types import DeploymentMethod
 from snakemake.utils import available_cpu_count
 
-from sparseloom.backend import visible_gpus
-from sparseloom.errors import InputError
-from sparseloom.pipeline import placing, summary
-from sparseloom.pipeline.cleaning import hold_results
-from sparseloom.pipeline.config import load_settings
-from sparseloom.pipeline.job import RECORD
-from sparseloom.pipeline.links import link_results
-from sparseloom.pipeline.plan import Plan
-from sparseloom.pipeline.settings import Settings
+from sparseloom.core.devices import visible_gpus
+from sparseloom.core.errors import InputError
+from sparseloom.core.shutdown import skip_final_collection
+from sparseloom.pipeline.config.loading import load_settings
+from sparseloom.pipeline.config.settings import Settings
+from sparseloom.pipeline.jobs import placing
+from sparseloom.pipeline.jobs.cleaning import hold_results
+from sparseloom.pipeline.jobs.job import RECORD
+from sparseloom.pipeline.jobs.links import link_results
+from sparseloom.pipeline.jobs.plan import Plan
+from sparseloom.pipeline.reporting import summary
 from sparseloom.pipeline.tracking.destination import Destination, runs_page
 from sparseloom.pipeline.tracking.tracker import Tracker
-from sparseloom.shutdown import skip_final_collection
 
 # Snakemake's options that start no job.
 ONLY_LOOKING = ("dryrun", "touch", "unlock", "dag", "rulegraph", "filegraph", "summary", "lint", "list_rules", "report")

@@ -2,8 +2,8 @@
 
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.model import Dictionary
-from sparseloom.pipeline.job import MODEL, Job
-from sparseloom.pipeline.records import Record
+from sparseloom.pipeline.jobs.job import MODEL, Job
+from sparseloom.pipeline.jobs.records import Record
 
 
 def run(job: Job) -> Record:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
+from sparseloom.core.files import write_bytes
 from sparseloom.dictionary.model import Dictionary
-from sparseloom.files import write_bytes
-from sparseloom.modelfile import read_model
-from sparseloom.pipeline import figures
-from sparseloom.pipeline.job import MODEL, Job
+from sparseloom.io.modelfile import read_model
+from sparseloom.pipeline.jobs.job import MODEL, Job
+from sparseloom.pipeline.jobs.records import Record, read_curve
 from sparseloom.pipeline.names import file_name
-from sparseloom.pipeline.records import Record, read_curve
-from sparseloom.pipeline.scores import Score, Test, evaluations, image_scores
+from sparseloom.pipeline.reporting import figures
+from sparseloom.pipeline.reporting.scores import Score, Test, evaluations, image_scores
 
 MOST_ATOMS = 1024
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparseloom.files import writing
-from sparseloom.metrics import PEAK, autocorrelation, psnr, ssim
-from sparseloom.pipeline.job import MODEL, Job
-from sparseloom.pipeline.pictures import as_clean, masks_of, normalise_contrast, planes_of
-from sparseloom.pipeline.records import Record
-from sparseloom.progress import Progress
-from sparseloom.restore import Restorer
+from sparseloom.arrays.metrics import PEAK, autocorrelation, psnr, ssim
+from sparseloom.core.files import writing
+from sparseloom.core.progress import Progress
+from sparseloom.pipeline.data.pictures import as_clean, masks_of, normalise_contrast, planes_of
+from sparseloom.pipeline.jobs.job import MODEL, Job
+from sparseloom.pipeline.jobs.records import Record
+from sparseloom.restoration.api import Restorer
 
 EXAMPLE_SIDE = 512
 NOISY_PLANES = 4  # of each file: a residual check needs no more

@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from sparseloom.arrays.patches import patches_at, remove_means
+from sparseloom.core.errors import InputError
+from sparseloom.core.files import writing
+from sparseloom.core.progress import Progress
 from sparseloom.dictionary.bound import noise_bound
-from sparseloom.errors import InputError
-from sparseloom.files import writing
-from sparseloom.patches import patches_at, remove_means
-from sparseloom.pipeline.job import Job
+from sparseloom.pipeline.jobs.job import Job
+from sparseloom.pipeline.jobs.records import Record
 from sparseloom.pipeline.locations import shard_path
-from sparseloom.pipeline.records import Record
-from sparseloom.progress import Progress
-from sparseloom.store import Store
+from sparseloom.training.store import Store
 
 GROUP_BYTES = 2**27
 

@@ -4,14 +4,14 @@ import time
 
 import numpy as np
 
-from sparseloom.backend import Array, array_module, choose_device
+from sparseloom.core.devices import Array, array_module, choose_device
+from sparseloom.core.progress import Progress
 from sparseloom.dictionary.mod import Schedule, rehearse
 from sparseloom.dictionary.split_merge import learn_locally, shards_at_once
-from sparseloom.modelfile import write_model
-from sparseloom.pipeline.job import Job
-from sparseloom.pipeline.records import Record
-from sparseloom.pipeline.shards import Shards, local_path, shard_range
-from sparseloom.progress import Progress
+from sparseloom.io.modelfile import write_model
+from sparseloom.pipeline.data.shards import Shards, local_path, shard_range
+from sparseloom.pipeline.jobs.job import Job
+from sparseloom.pipeline.jobs.records import Record
 
 
 def _learn(stack: Array, start: Array, schedule: Schedule, new_shape: bool) -> tuple[np.ndarray, np.ndarray, float]:

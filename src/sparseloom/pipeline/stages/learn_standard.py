@@ -1,11 +1,11 @@
 """The baseline: MOD over all patches at once, from the DCT."""
 
-from sparseloom.backend import choose_device
+from sparseloom.core.devices import choose_device
 from sparseloom.dictionary.mod import State
-from sparseloom.pipeline.descent import Descent
-from sparseloom.pipeline.job import Job
-from sparseloom.pipeline.records import Record
-from sparseloom.pipeline.shards import Shards
+from sparseloom.pipeline.data.shards import Shards
+from sparseloom.pipeline.jobs.job import Job
+from sparseloom.pipeline.jobs.records import Record
+from sparseloom.pipeline.stages.descent import Descent
 
 
 def run(job: Job) -> Record:

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from sparseloom.backend import choose_device, to_device, to_host
+from sparseloom.core.devices import choose_device, to_device, to_host
 from sparseloom.dictionary.defaults import RELAXATION
 from sparseloom.dictionary.mod import Schedule, rehearse, update
 from sparseloom.dictionary.moments import Moments, add_up, measure
 from sparseloom.dictionary.split_merge import merge
-from sparseloom.modelfile import read_model, write_model
-from sparseloom.pipeline.descent import Descent
-from sparseloom.pipeline.job import Job
-from sparseloom.pipeline.records import Record
-from sparseloom.pipeline.shards import Shards, local_path, shard_range
+from sparseloom.io.modelfile import read_model, write_model
+from sparseloom.pipeline.data.shards import Shards, local_path, shard_range
+from sparseloom.pipeline.jobs.job import Job
+from sparseloom.pipeline.jobs.records import Record
+from sparseloom.pipeline.stages.descent import Descent
 
 
 def _state_path(job: Job, passes_made: int) -> Path:

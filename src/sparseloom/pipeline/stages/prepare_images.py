@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sparseloom.errors import InputError
-from sparseloom.pipeline.job import Job
-from sparseloom.pipeline.pictures import as_clean, normalise_contrast, planes_of
-from sparseloom.pipeline.records import Record
-from sparseloom.progress import Progress
-from sparseloom.stabilised import Stabilised
-from sparseloom.store import write_store
+from sparseloom.core.errors import InputError
+from sparseloom.core.progress import Progress
+from sparseloom.noise.stabilised import Stabilised
+from sparseloom.pipeline.data.pictures import as_clean, normalise_contrast, planes_of
+from sparseloom.pipeline.jobs.job import Job
+from sparseloom.pipeline.jobs.records import Record
+from sparseloom.training.store import write_store
 
 NOISY_SIGMA_RANGE = (1 / 255, 50 / 255)
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from sparseloom.coding.encode import sparse_encode
+from sparseloom.core.progress import Progress
 from sparseloom.dictionary.estimator import DictionaryLearner
-from sparseloom.pipeline.job import Job
-from sparseloom.pipeline.records import Record
-from sparseloom.progress import Progress
+from sparseloom.pipeline.jobs.job import Job
+from sparseloom.pipeline.jobs.records import Record
 
 LENGTH, N_ATOMS, SPARSITY, N_SIGNALS = 30, 60, 6, 40_000
 RECOVERED = 0.98

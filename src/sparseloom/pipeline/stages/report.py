@@ -8,11 +8,11 @@ from typing import Any
 
 import jinja2
 
-from sparseloom.files import write_bytes
-from sparseloom.pipeline.figures import draw_tradeoff
-from sparseloom.pipeline.job import Job
-from sparseloom.pipeline.records import Record, read_record
-from sparseloom.pipeline.scores import Test, mean_scores, scores_csv
+from sparseloom.core.files import write_bytes
+from sparseloom.pipeline.jobs.job import Job
+from sparseloom.pipeline.jobs.records import Record, read_record
+from sparseloom.pipeline.reporting.figures import draw_tradeoff
+from sparseloom.pipeline.reporting.scores import Test, mean_scores, scores_csv
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
 MOST_ILLUSTRATED = 6

@@ -6,13 +6,13 @@ the stage's own job, which names them, so that one bad file stops no other part.
 
 from pathlib import Path
 
-from sparseloom.errors import InputError
-from sparseloom.image_formats.stack import Restore
-from sparseloom.pairing import Pair
-from sparseloom.pipeline.job import MODEL, InputFile, Job
-from sparseloom.pipeline.records import Record
-from sparseloom.restore import Restorer
-from sparseloom.restore_files import restore_files
+from sparseloom.core.errors import InputError
+from sparseloom.io.stack import Restore
+from sparseloom.pipeline.jobs.job import MODEL, InputFile, Job
+from sparseloom.pipeline.jobs.records import Record
+from sparseloom.restoration.api import Restorer
+from sparseloom.restoration.folders import restore_files
+from sparseloom.restoration.pairing import Pair
 
 
 def _restore(job: Job, files: list[InputFile]) -> tuple[str, list[str]]:

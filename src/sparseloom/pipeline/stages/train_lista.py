@@ -3,20 +3,20 @@
 from dataclasses import fields
 from pathlib import Path
 
-from sparseloom.backend import choose_device
+from sparseloom.core.devices import choose_device
+from sparseloom.core.progress import Progress
 from sparseloom.dictionary.model import Dictionary
+from sparseloom.io.modelfile import read_model
 from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.batches import Batches, Degradation
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
-from sparseloom.lista.training import Course, Recipe, train
 from sparseloom.lista.weights import Weights
-from sparseloom.modelfile import read_model
-from sparseloom.pipeline.job import MODEL, Job
-from sparseloom.pipeline.pictures import masks_of
-from sparseloom.pipeline.records import Record, write_curve
-from sparseloom.progress import Progress
-from sparseloom.store import Store
+from sparseloom.pipeline.data.pictures import masks_of
+from sparseloom.pipeline.jobs.job import MODEL, Job
+from sparseloom.pipeline.jobs.records import Record, write_curve
+from sparseloom.training.batches import Batches, Degradation
+from sparseloom.training.loop import Course, Recipe, train
+from sparseloom.training.store import Store
 
 VALIDATION_CROPS, VALIDATION_SIZE, VALIDATION_SEED = 16, 128, 2**40
 

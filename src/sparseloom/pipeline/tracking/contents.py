@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from sparseloom.pipeline.job import CURVE, MODEL, RECORD
+from sparseloom.pipeline.jobs.job import CURVE, MODEL, RECORD
+from sparseloom.pipeline.jobs.records import read_curve, read_record
+from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.names import metric_part
-from sparseloom.pipeline.records import read_curve, read_record
-from sparseloom.pipeline.scores import evaluations, mean_scores, scores_csv
-from sparseloom.pipeline.variant import Variant
+from sparseloom.pipeline.reporting.scores import evaluations, mean_scores, scores_csv
 
 
 class Point(NamedTuple):

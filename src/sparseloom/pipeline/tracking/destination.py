@@ -4,8 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
+from sparseloom.pipeline.config.settings import Tracking
 from sparseloom.pipeline.locations import STORE
-from sparseloom.pipeline.settings import Tracking
 
 QUIET_MLFLOW = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_LOGGING_LEVEL": "ERROR"}
 # MLflow's own defaults wait four minutes on a dead server.

@@ -9,12 +9,12 @@ import select
 import sys
 from contextlib import suppress
 
+from sparseloom.core.shutdown import skip_final_collection
+from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.locations import VARIANTS
 from sparseloom.pipeline.tracking.contents import state_of
 from sparseloom.pipeline.tracking.destination import Destination
 from sparseloom.pipeline.tracking.publisher import Publisher, describe
-from sparseloom.pipeline.variant import Variant
-from sparseloom.shutdown import skip_final_collection
 
 POLL_SECONDS, RETRY_SECONDS = 2, 30
 

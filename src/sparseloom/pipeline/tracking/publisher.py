@@ -9,7 +9,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
+from sparseloom.pipeline.jobs.variant import Variant, stored_variants
 from sparseloom.pipeline.locations import ARTIFACTS, RESULTS
 from sparseloom.pipeline.tracking import contents
 from sparseloom.pipeline.tracking.destination import (
@@ -18,7 +19,6 @@ from sparseloom.pipeline.tracking.destination import (
     Destination,
     without_credentials,
 )
-from sparseloom.pipeline.variant import Variant, stored_variants
 
 KEY_TAG, COMPLETE_TAG = "sparseloom.key", "sparseloom.complete"
 BATCH = 800

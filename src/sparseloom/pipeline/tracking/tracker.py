@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from sparseloom.files import read_json, write_json
-from sparseloom.pipeline.fingerprint import digest
+from sparseloom.core.files import read_json, write_json
+from sparseloom.pipeline.jobs.fingerprint import digest
+from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.locations import RESULTS
 from sparseloom.pipeline.tracking.contents import is_complete
 from sparseloom.pipeline.tracking.destination import Destination
-from sparseloom.pipeline.variant import Variant
 
 SERVER_PATIENCE, DATABASE_PATIENCE = 9, 120  # seconds of silence; a new database takes a while to set up
 STAMP = RESULTS / ".published.json"

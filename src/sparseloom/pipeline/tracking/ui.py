@@ -7,7 +7,7 @@ import sys
 import time
 import webbrowser
 
-from sparseloom.errors import InputError
+from sparseloom.core.errors import InputError
 from sparseloom.pipeline.tracking.destination import Destination, runs_page
 from sparseloom.pipeline.tracking.publisher import Publisher, reporting_failures
 

@@ -1,0 +1,1 @@
+"""Operations on pictures as arrays, which know nothing of files or models."""

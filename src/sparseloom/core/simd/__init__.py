@@ -1,0 +1,1 @@
+"""Explicit vectors for Numba kernels, and the products built on them."""

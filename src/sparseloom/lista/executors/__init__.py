@@ -1,0 +1,1 @@
+"""One function, the unrolled network, for each kind of device."""

@@ -1,0 +1,1 @@
+"""What the noise is: estimate it, and make it uniform."""

@@ -1,0 +1,57 @@
+"""How input planes become the pictures that stages learn from and are scored on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sparseloom.arrays.range import block_levels
+from sparseloom.io.images import LUMA, read_planes
+from sparseloom.io.masks import read_flat_masks
+from sparseloom.noise.estimate import sample_patches
+from sparseloom.pipeline.jobs.job import InputFile, Job
+
+CONTRAST_WINDOW = {"sigma": 4.773, "radius": 6, "axes": (0, 1), "mode": "mirror"}
+
+
+def with_channels(plane: np.ndarray, channels: int) -> np.ndarray:
+    if plane.shape[2] == channels:
+        return plane
+    if channels == 3:
+        return plane.repeat(3, axis=2)
+    grey = (plane @ LUMA.astype(np.float64))[..., None]
+    return np.rint(grey).astype(np.uint8) if plane.dtype == np.uint8 else grey
+
+
+def planes_of(file: InputFile, settings: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each plane with its name: the file's, and for later planes their number."""
+    for number, plane in enumerate(read_planes(file.checked(), settings["axes"])):
+        yield f"{file.name}#{number + 1}" if number else file.name, with_channels(plane, settings["channels"])
+
+
+def masks_of(job: Job) -> list[np.ndarray]:
+    """The user's own inpainting masks, if any."""
+    files = job.files.get("masks", [])
+    return [mask for file in files for mask in read_flat_masks(file.checked(), job.settings["mask_marks"])]
+
+
+def as_clean(plane: np.ndarray) -> np.ndarray:
+    """Float32 from 0 to 255. 8-bit pictures stay as they are, as in the literature; others are stretched."""
+    if plane.dtype == np.uint8:
+        return plane.astype(np.float32)
+    levels = [block_levels(channel) for channel in sample_patches(plane.astype(np.float64), min(3, *plane.shape[:2]))]
+    low, high = min(each.low for each in levels), max(each.high for each in levels)
+    if low == high:
+        low, high = float(plane.min()), float(plane.max())
+    return np.clip(np.subtract(plane, low, dtype=np.float64) * (255 / (high - low or 1)), 0, 255).astype(np.float32)
+
+
+def normalise_contrast(picture: np.ndarray) -> np.ndarray:
+    """The preprocessing of Heide, Heidrich and Wetzstein's inpainting test, back on a scale of 0 to 255."""
+    from scipy.ndimage import gaussian_filter
+
+    values = picture.astype(np.float64)
+    mean = gaussian_filter(values, **CONTRAST_WINDOW)
+    deviation = np.sqrt(np.maximum(gaussian_filter(values**2, **CONTRAST_WINDOW) - mean**2, 0))
+    values = (values - mean) / np.maximum(deviation, max(np.median(deviation), 1e-6))
+    return ((values - values.min()) * (255 / (np.ptp(values) or 1))).astype(np.float32)

@@ -1,0 +1,1 @@
+"""Keys, frozen specs and records, and the plan that is made of them."""

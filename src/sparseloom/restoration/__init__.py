@@ -1,0 +1,1 @@
+"""Denoising and inpainting of arrays, files and folders, with any model."""

@@ -1,0 +1,183 @@
+"""Denoise and inpaint arrays, with either kind of model."""
+
+import math
+from functools import cache
+from itertools import cycle, islice
+from numbers import Real
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from sparseloom.core.devices import choose_device, to_host
+from sparseloom.core.errors import InputError
+from sparseloom.io.axes import checked_axes
+from sparseloom.io.images import check_pixels
+from sparseloom.io.masks import known_planes, mask_axes
+from sparseloom.io.modelfile import model_path, read_model
+from sparseloom.io.stack import PlaneAt, Restore, Stack
+from sparseloom.restoration.denoising import denoise_plane
+from sparseloom.restoration.engine import Engine
+from sparseloom.restoration.guarded_engine import GuardedEngine
+
+# On opponent colours, the deep grey network is still better than the small colour one.
+DEFAULT_MODELS = {"denoise": "grey", "inpaint": "inpaint"}
+
+
+def _read(path: str | PathLike[str]) -> Any:
+    """A `Dictionary`, or a network's `Weights`."""
+    arrays, description = read_model(file := model_path(path))
+    try:
+        if description["kind"] == "network":
+            from sparseloom.lista.weights import Weights
+
+            return Weights.from_saved(arrays, description)
+        from sparseloom.dictionary.model import Dictionary
+
+        return Dictionary.from_saved(arrays, description)
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is damaged: its arrays do not fit its description ({error})") from error
+
+
+def load(path: str | PathLike[str]) -> Any:
+    """A `Dictionary`, or a network as a torch module. `grey`, `colour` and `inpaint` name the shipped ones."""
+    if hasattr(model := _read(path), "architecture"):
+        from sparseloom.lista.network import ConvLista
+
+        return ConvLista.from_weights(model)
+    return model
+
+
+def _network_engine(weights: Any, device: str) -> Engine:
+    if choose_device(device, "torch") == "cuda":
+        from sparseloom.lista.engine_cuda import CudaNetworkEngine
+
+        return CudaNetworkEngine(weights)
+    from sparseloom.lista.engine import NetworkEngine
+
+    return NetworkEngine(weights)
+
+
+def _engine(model: Any, device: str) -> Engine:
+    if isinstance(model, str | PathLike):
+        model = _read(model)
+    elif hasattr(model, "architecture"):
+        model = model.weights()
+    if hasattr(model, "architecture"):
+        return _network_engine(model, device)
+    if hasattr(model, "as_patches"):
+        from sparseloom.dictionary.engine import DictionaryEngine
+
+        return DictionaryEngine(model, device)
+    raise InputError(f"model must be a path, a Dictionary or a network, not {type(model).__name__}")
+
+
+_shipped_engine = cache(_engine)
+
+
+class Restorer:
+    """Restores (height, width, 1 or 3) planes with one model, loaded once."""
+
+    def __init__(self, task: str, model: Any = None, device: str = "auto") -> None:
+        engine = _shipped_engine(DEFAULT_MODELS[task], device) if model is None else _engine(model, device)
+        self.engine = GuardedEngine(engine)
+        if task not in self.engine.tasks:
+            raise InputError(f"this network was trained to {self.engine.tasks[0]}, not to {task}")
+
+    def _check(self, plane: np.ndarray, known: np.ndarray | bool = True) -> None:
+        check_pixels(plane, known)
+        if self.engine.channels not in (1, plane.shape[2]):
+            raise InputError(f"the model is for {self.engine.channels} channels, but the image has {plane.shape[2]}")
+
+    def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
+        self._check(plane)
+        if plane.dtype == bool:
+            return plane.copy()
+        if plane.shape[2] == 3 and (plane == plane[..., :1]).all() and self.engine.channels == 1:
+            return denoise_plane(plane[..., :1], sigma, self.engine).repeat(3, axis=2)  # grey, saved as RGB
+        return denoise_plane(plane, sigma, self.engine)
+
+    def denoising(self, sigma: float | None) -> Restore:
+        return lambda stack: lambda index: self.denoise(stack[index], sigma)
+
+    def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool = True) -> np.ndarray:
+        from sparseloom.restoration.inpainting import inpaint_plane  # and SciPy, which denoising can mostly do without
+
+        if known.shape != plane.shape[:2]:
+            raise InputError(f"the mask is {known.shape}, but the picture is {plane.shape[:2]}")
+        self._check(plane, known[..., None])
+        return inpaint_plane(plane, known, self.engine, keep_known)
+
+    def _inpaint_channels(self, plane: np.ndarray, known: np.ndarray) -> np.ndarray:
+        if known.shape[2] == 1:
+            return self.inpaint(plane, known[..., 0])
+        if plane.shape[2] == 1:
+            raise InputError("the mask's colours differ, but the picture has one channel: save the mask in grey")
+        return np.dstack([self.inpaint(plane[..., c : c + 1], known[..., c]) for c in range(plane.shape[2])])
+
+    def inpainting(self, masks: list[np.ndarray]) -> Restore:
+        """For one image. `masks` are from `known_planes`: one for all of its planes, or one for each."""
+        remaining = cycle(masks)
+
+        def restore(stack: Stack) -> PlaneAt:
+            own = list(islice(remaining, len(stack)))
+            return lambda index: self._inpaint_channels(stack[index], own[stack.number(index)])
+
+        return restore
+
+
+def check_sigma(sigma: Any) -> None:
+    if sigma is not None and not (isinstance(sigma, Real) and 0 <= float(sigma) < math.inf):
+        raise InputError(f"sigma must be a finite number, 0 or more, not {sigma!r}")
+
+
+def _stack_of(image: Any, axes: str | None) -> Stack:
+    array = to_host(image)
+    stack = Stack.of_array(array, checked_axes(axes, array.shape))
+    stack.mention_alpha("the image")
+    return stack
+
+
+def denoise(
+    image: Any,
+    sigma: float | None = None,
+    *,
+    model: Any = None,
+    axes: str | None = None,
+    device: str = "auto",
+) -> np.ndarray:
+    """Remove noise, and return a NumPy array of the same shape and dtype.
+
+    sigma: the noise's standard deviation, in the image's own units. If None, it is estimated for each
+        plane, with any dependence on the signal.
+    model: a path, a `Dictionary` or a network. If None, the shipped model.
+    axes: one letter an axis, such as "ZYX" or "YXS" (S is colour). Needed only if the shape is ambiguous.
+    """
+    check_sigma(sigma)
+    return _stack_of(image, axes).restored(Restorer("denoise", model, device).denoising(sigma))
+
+
+def inpaint(
+    image: Any,
+    mask: Any,
+    *,
+    mask_marks: str | None = None,
+    model: Any = None,
+    axes: str | None = None,
+    device: str = "auto",
+) -> np.ndarray:
+    """Fill in the pixels where `mask` is false or dark; the others come back unchanged. See `denoise` for the rest.
+
+    mask: (height, width), or the image's shape with or without its colour axis. Bright is over half its maximum.
+    mask_marks: what true or bright pixels mark, "known" or "missing". None is "known", but refuses a mask that
+        would replace over 90% of the image.
+    """
+    stack, mask, restorer = _stack_of(image, axes), to_host(mask), Restorer("inpaint", model, device)
+    axes, shape = stack.stored_axes, stack.stored_shape
+    for letters in mask_axes(axes):
+        if mask.shape == tuple(side for side, letter in zip(shape, axes) if letter in letters):
+            break
+    else:
+        raise InputError(f"a mask of shape {mask.shape} does not fit an image of shape {shape}")
+    masks = known_planes(lambda: [Stack.of_array(mask, letters)], mask_marks)
+    return stack.restored(restorer.inpainting(masks))

@@ -1,0 +1,1 @@
+"""The picture store, batches, losses, optimiser and loop."""

@@ -1,0 +1,47 @@
+"""Training pictures in one flat file, so that patches and crops come from any number of them in fixed memory."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sparseloom.core.files import read_json, replacing, write_json
+
+
+class Entry(NamedTuple):
+    offset: int
+    height: int
+    width: int
+    channels: int
+    sigma: float  # of the noise that the picture already has; 0 if it is clean
+    held_out: bool
+
+
+def write_store(folder: Path, pictures: Iterable[tuple[np.ndarray, float, bool]]) -> None:
+    """Store (pixels as (height, width, channels) in unit range, sigma, held out) triples."""
+    entries = []
+    with replacing(folder / "pixels.f32") as partial, partial.open("wb") as file:
+        for pixels, sigma, held_out in pictures:
+            entries.append([file.tell(), *pixels.shape, sigma, held_out])
+            file.write(np.ascontiguousarray(pixels, "<f4").data)
+    write_json(folder / "index.json", entries)
+
+
+class Store:
+    """The training pictures of a store, or those held out for validation."""
+
+    def __init__(self, folder: Path, held_out: bool = False) -> None:
+        self._path = str(folder / "pixels.f32")
+        self.entries = [e for e in map(Entry._make, read_json(folder / "index.json")) if e.held_out == held_out]
+        self.channels = self.entries[0].channels
+        self.noisy = any(entry.sigma > 0 for entry in self.entries)
+
+    def pixels(self, index: int) -> np.ndarray:
+        """Map one picture. Its pages leave memory with the array."""
+        entry = self.entries[index]
+        return np.asarray(np.memmap(self._path, "<f4", "r", entry.offset, entry[1:4]))
+
+    def placements(self, size: int) -> np.ndarray:
+        """For each picture, in how many places a square of this size fits."""
+        return np.array([max(e.height - size + 1, 0) * max(e.width - size + 1, 0) for e in self.entries])
