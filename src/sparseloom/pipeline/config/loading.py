@@ -13,7 +13,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from sparseloom.core.errors import InputError
-from sparseloom.pipeline.config.settings import Section, Settings
+from sparseloom.pipeline.config.section import Section
+from sparseloom.pipeline.config.settings import Settings
 from sparseloom.pipeline.config.yaml_input import check_size, read_layer
 from sparseloom.pipeline.locations import CONFIG, workflow_root
 

@@ -2,52 +2,25 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from sparseloom.dictionary import defaults
+from sparseloom.pipeline.config.dictionary import Dictionary
+from sparseloom.pipeline.config.section import (
+    Count,
+    Names,
+    Number,
+    Section,
+    Share,
+    Sigma,
+    Text,
+    Whole,
+    as_list,
+    as_range,
+    setting,
+)
 
-MAX_SHARDS = 100_000
-
-
-def _not_a_flag(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("must be a number")
-    return float(value) if isinstance(value, str) and "e" in value.lower() and value[:1].isdigit() else value
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _as_range(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value, value]
-
-
-Number = Annotated[float, BeforeValidator(_not_a_flag)]
-Whole = Annotated[int, BeforeValidator(_not_a_flag), Field(ge=0, le=10**10)]
-Count = Annotated[Whole, Field(ge=1)]
-Sigma = Annotated[Number, Field(gt=0, le=255)]
-Share = Annotated[Number, Field(gt=0, lt=1)]
-Text = Annotated[str, Field(min_length=1)]
-Names = Annotated[list[Text], BeforeValidator(_as_list)]
 DictionaryMethod = Literal["dct", "standard", "split_merge"]
 Method = Literal[DictionaryMethod, "lista"]
-
-
-def setting(default: Any, description: str, **limits: Any) -> Any:
-    return Field(default, description=description, **limits)
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, validate_default=True
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _spelled_null(cls, values: Any) -> Any:
-        """Snakemake hands over nested `--config` values as text."""
-        return {k: None if v == "null" else v for k, v in values.items()} if isinstance(values, dict) else values
 
 
 class Data(Section):
@@ -60,35 +33,6 @@ class Data(Section):
     axes: Text | None = setting(None, "For arrays whose axes are ambiguous, such as ZYX")
     normalised_copies: bool = setting(False, "Also learn from each clean image with its local contrast evened out")
     validation_share: Share = setting(0.04, "Of the training files, held out for validation; at least one")
-
-
-class Dictionary(Section):
-    """Dictionary learning. A null follows from the problem."""
-
-    patch_size: Count = setting(8, "Side of a patch", ge=2, le=32)
-    n_patches: Count = setting(100_000, "Drawn without repeats; all there are, if there are fewer")
-    n_atoms: Count = setting(256, "Size of the dictionary", le=16384)
-    sparsity: Count = setting(10, "Atoms for each patch, s")
-    n_shards: Count = setting(20, "Disjoint shards, L", le=MAX_SHARDS)
-    local_atoms: Count | None = setting(None, "Size of a shard's dictionary")
-    local_sparsity: Count | None = setting(None, "s1; s1 x s2 must equal s")
-    merge_sparsity: Count | None = setting(None, "s2")
-    local_passes: Count = setting(30, "Over each shard")
-    merge_passes: Count = setting(30, "Over the shards' atoms")
-    refine_passes: Whole = setting(15, "Over all shards, after the merge; 0 is the paper's method")
-    standard_passes: Count = setting(defaults.STANDARD_PASSES, "Of the whole-data baseline")
-    shards_per_job: Count | None = setting(None, "Job size; does not change the result")
-    refine_as_jobs: bool = setting(False, "Spread each refining pass over jobs too; does not change the result")
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        local, _ = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
-        for small, large in (("sparsity", "n_atoms"), ("n_shards", "n_patches"), ("local_atoms", "n_atoms")):
-            if (getattr(self, small) or 0) > getattr(self, large):
-                raise ValueError(f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)})")
-        if local > (self.local_atoms or local):
-            raise ValueError(f"local_sparsity ({local}) exceeds local_atoms ({self.local_atoms})")
-        return self
 
 
 class Lista(Section):
@@ -104,7 +48,7 @@ class Lista(Section):
     )
     init: Literal["dictionary", "dct", "random"] = setting("dictionary", "First filters: dictionary, dct or random")
     pretrained: Text | None = setting(None, "Start from grey, colour or a model file; it replaces the settings above")
-    sigma_range: Annotated[tuple[Sigma, Sigma], BeforeValidator(_as_range)] = setting((20, 30), "Noise to train for")
+    sigma_range: Annotated[tuple[Sigma, Sigma], BeforeValidator(as_range)] = setting((20, 30), "Noise to train for")
     train_steps: Count = setting(5000, "Optimiser steps")
     batch_size: Count = setting(4, "Crops in each step", le=1024)
     crop_size: Count = setting(64, "Side of a crop", ge=8, le=1024)
@@ -125,7 +69,7 @@ class Lista(Section):
 class Inpaint(Section):
     """Inpainting, fine-tuned from the denoiser."""
 
-    methods: Annotated[list[Method], BeforeValidator(_as_list)] = setting(
+    methods: Annotated[list[Method], BeforeValidator(as_list)] = setting(
         ["split_merge", "lista"], "What to evaluate; [] leaves inpainting out"
     )
     test: Names | None = setting(None, "Names from data.test; null is all")
@@ -148,11 +92,11 @@ class Inpaint(Section):
 class Evaluate(Section):
     """Denoising tests. Every method sees the same noise."""
 
-    methods: Annotated[list[Method], BeforeValidator(_as_list)] = setting(
+    methods: Annotated[list[Method], BeforeValidator(as_list)] = setting(
         ["dct", "standard", "split_merge", "lista"], "What to evaluate"
     )
     test: Names | None = setting(None, "Names from data.test; null is all")
-    sigmas: Annotated[list[Sigma], BeforeValidator(_as_list)] = setting([25], "Noise levels", min_length=1)
+    sigmas: Annotated[list[Sigma], BeforeValidator(as_list)] = setting([25], "Noise levels", min_length=1)
     draws: Count = setting(1, "Noise draws for each image", le=1000)
     recovery_trials: Whole = setting(0, "Trials of recovering a known random dictionary (the paper's Table 1)")
 

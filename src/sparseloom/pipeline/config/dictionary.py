@@ -1,0 +1,39 @@
+"""The `dictionary` section of the settings."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from sparseloom.dictionary import defaults
+from sparseloom.pipeline.config.section import Count, Section, Whole, setting
+
+MAX_SHARDS = 100_000
+
+
+class Dictionary(Section):
+    """Dictionary learning. A null follows from the problem."""
+
+    patch_size: Count = setting(8, "Side of a patch", ge=2, le=32)
+    n_patches: Count = setting(100_000, "Drawn without repeats; all there are, if there are fewer")
+    n_atoms: Count = setting(256, "Size of the dictionary", le=16384)
+    sparsity: Count = setting(10, "Atoms for each patch, s")
+    n_shards: Count = setting(20, "Disjoint shards, L", le=MAX_SHARDS)
+    local_atoms: Count | None = setting(None, "Size of a shard's dictionary")
+    local_sparsity: Count | None = setting(None, "s1; s1 x s2 must equal s")
+    merge_sparsity: Count | None = setting(None, "s2")
+    local_passes: Count = setting(30, "Over each shard")
+    merge_passes: Count = setting(30, "Over the shards' atoms")
+    refine_passes: Whole = setting(15, "Over all shards, after the merge; 0 is the paper's method")
+    standard_passes: Count = setting(defaults.STANDARD_PASSES, "Of the whole-data baseline")
+    shards_per_job: Count | None = setting(None, "Job size; does not change the result")
+    refine_as_jobs: bool = setting(False, "Spread each refining pass over jobs too; does not change the result")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        local, _ = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
+        for small, large in (("sparsity", "n_atoms"), ("n_shards", "n_patches"), ("local_atoms", "n_atoms")):
+            if (getattr(self, small) or 0) > getattr(self, large):
+                raise ValueError(f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)})")
+        if local > (self.local_atoms or local):
+            raise ValueError(f"local_sparsity ({local}) exceeds local_atoms ({self.local_atoms})")
+        return self
