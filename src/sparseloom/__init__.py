@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from sparseloom.dictionary.estimator import DictionaryLearner
     from sparseloom.dictionary.model import Dictionary
     from sparseloom.restoration.api import denoise, inpaint, load
+    from sparseloom.restoration.model import Model
 
-__all__ = ["Dictionary", "DictionaryLearner", "denoise", "inpaint", "load", "sparse_encode"]
+__all__ = ["Dictionary", "DictionaryLearner", "Model", "denoise", "inpaint", "load", "sparse_encode"]
 
 # Imported on first use: torch and scikit-learn take over a second each.
 _HOMES = {
     "sparse_encode": "coding.encode",
     "DictionaryLearner": "dictionary.estimator",
     "Dictionary": "dictionary.model",
+    "Model": "restoration.model",
     "denoise": "restoration.api",
     "inpaint": "restoration.api",
     "load": "restoration.api",

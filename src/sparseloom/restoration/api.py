@@ -19,19 +19,24 @@ from sparseloom.io.stack import PlaneAt, Restore, Stack
 from sparseloom.restoration.denoising import denoise_plane
 from sparseloom.restoration.engine import Engine
 from sparseloom.restoration.guarded_engine import GuardedEngine
+from sparseloom.restoration.model import ModelEngine
 
 # On opponent colours, the deep grey network is still better than the small colour one.
 DEFAULT_MODELS = {"denoise": "grey", "inpaint": "inpaint"}
 
 
 def _read(path: str | PathLike[str]) -> Any:
-    """A `Dictionary`, or a network's `Weights`."""
+    """A `Dictionary`, a network's `Weights`, or the `ModuleWeights` of a user's own."""
     arrays, description = read_model(file := model_path(path))
     try:
         if description["kind"] == "network":
             from sparseloom.lista.weights import Weights
 
             return Weights.from_saved(arrays, description)
+        if description["kind"] == "module":
+            from sparseloom.training.own_network import ModuleWeights
+
+            return ModuleWeights.from_saved(arrays, description)
         from sparseloom.dictionary.model import Dictionary
 
         return Dictionary.from_saved(arrays, description)
@@ -40,7 +45,10 @@ def _read(path: str | PathLike[str]) -> Any:
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """A `Dictionary`, or a network as a torch module. `grey`, `colour` and `inpaint` name the shipped ones."""
+    """A `Dictionary`, or a network as a torch module. `grey`, `colour` and `inpaint` name the shipped ones.
+
+    A file names no code, so that of a module of your own gives its weights: use `load(path).into(Net())`.
+    """
     if hasattr(model := _read(path), "architecture"):
         from sparseloom.lista.network import ConvLista
 
@@ -61,15 +69,23 @@ def _network_engine(weights: Any, device: str) -> Engine:
 def _engine(model: Any, device: str) -> Engine:
     if isinstance(model, str | PathLike):
         model = _read(model)
-    elif hasattr(model, "architecture"):
+    elif hasattr(model, "denoise") or hasattr(model, "inpaint"):
+        return ModelEngine(model)
+    elif hasattr(model, "architecture") and hasattr(model, "weights"):
         model = model.weights()
+    elif hasattr(model, "state_dict"):
+        from sparseloom.restoration.module_engine import ModuleEngine
+
+        return ModuleEngine(model, device)
     if hasattr(model, "architecture"):
         return _network_engine(model, device)
     if hasattr(model, "as_patches"):
         from sparseloom.dictionary.engine import DictionaryEngine
 
         return DictionaryEngine(model, device)
-    raise InputError(f"model must be a path, a Dictionary or a network, not {type(model).__name__}")
+    if hasattr(model, "into"):
+        raise InputError("the model is only the weights of your own module: in Python, use load(path).into(Net())")
+    raise InputError(f"model must be a path, a Dictionary, a torch module or a Model, not {type(model).__name__}")
 
 
 _shipped_engine = cache(_engine)
@@ -150,7 +166,7 @@ def denoise(
 
     sigma: the noise's standard deviation, in the image's own units. If None, it is estimated for each
         plane, with any dependence on the signal.
-    model: a path, a `Dictionary` or a network. If None, the shipped model.
+    model: a path, a `Dictionary`, a torch module or any `Model`. If None, the shipped model.
     axes: one letter an axis, such as "ZYX" or "YXS" (S is colour). Needed only if the shape is ambiguous.
     """
     check_sigma(sigma)

@@ -11,7 +11,7 @@ from sparseloom.restoration.engine import Engine
 def _guarded(run: Callable[[], np.ndarray], tile: np.ndarray, wanted: np.ndarray | bool = True) -> np.ndarray:
     try:
         result = run()
-    except (InputError, MemoryError):
+    except (InputError, ModelError, MemoryError):
         raise
     except Exception as error:
         raise ModelError(f"the model failed ({type(error).__name__}: {error})") from error
