@@ -21,6 +21,23 @@ def snippets(language, pages=PAGES):
     return [text for page in pages for text in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
+def parsed_strictly(arguments):
+    """Only `run` may leave flags over, and Snakemake must know them."""
+    if arguments[0] != "run":
+        return cli._parser().parse_args(arguments)
+    from snakemake.cli import get_argument_parser
+
+    ours, others = cli._parser().parse_known_args(arguments)
+    get_argument_parser().parse_args(others)
+    return ours
+
+
+@pytest.mark.parametrize("line", ["ui --prot 1", "publish --all", "run --sdm konda", "run --no-such-flag"])
+def test_a_wrong_flag_in_the_manual_would_be_noticed(line):
+    with pytest.raises(SystemExit):
+        parsed_strictly(line.split())
+
+
 @pytest.fixture(autouse=True)
 def in_tmp_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -53,7 +70,7 @@ def test_commands_run(line, tmp_path):
     tifffile.imwrite("images/cells.tif", noisy(camera(48)))
     Image.fromarray(cat(48)[..., 0] > 60).save("mask.png")
     if arguments[0] in ("ui", "publish") or "conda" in arguments:
-        assert cli._parser().parse_known_args(arguments)[0].command == arguments[0]
+        assert parsed_strictly(arguments).command == arguments[0]
     elif arguments[0] == "run":
         assert "train_lista" in Project(tmp_path).pending(*arguments[1:])
     else:

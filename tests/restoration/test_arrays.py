@@ -61,9 +61,27 @@ def test_denoising_gains_several_decibels(clean, model, sigma, device):
     assert psnr(clean, restored) > psnr(clean, given) + 7
 
 
+# Model, picture, sigma (None is half the pixels missing) and PSNR. Retraining a model means changing its rows.
+PINNED = [
+    ("grey", camera, 15, 32.31),
+    ("grey", camera, 25, 29.56),
+    ("grey", camera, 50, 25.77),
+    ("grey", cat, 25, 30.62),
+    ("colour", cat, 25, 30.47),
+    ("inpaint", camera, None, 32.41),
+    ("inpaint", cat, None, 33.39),
+]
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_the_colour_model_gains_several_decibels(device):
-    assert psnr(cat(), denoise(noisy(cat()), model="colour", device=device)) > psnr(cat(), noisy(cat())) + 8
+@pytest.mark.parametrize(("model", "picture", "sigma", "expected"), PINNED)
+def test_the_shipped_models_keep_their_scores(model, picture, sigma, expected, device):
+    clean, known = picture(128), np.random.default_rng(0).random((128, 128)) < 0.5
+    if sigma is None:
+        restored = inpaint((clean.T * known.T).T.astype(np.float32), known, model=model, device=device)
+    else:
+        restored = denoise(noisy(clean, sigma), sigma, model=model, device=device)
+    assert psnr(clean, restored) == pytest.approx(expected, abs=0.03)
 
 
 @MODELS_ON_DEVICES
@@ -131,6 +149,7 @@ def test_gain_and_offset_do_not_matter(model, gain, offset, dtype, random):
     given, known = np.rint(noisy(camera())).astype(np.float64), random.random((96, 96)) < 0.5
     stored = (given * gain + offset).astype(dtype)
     for restore in (lambda image: denoise(image, model=model), lambda image: inpaint(image, known, model=model)):
+        assert psnr(given, restore(given)) < 30  # or doing nothing would pass
         restored = restore(stored)
         assert restored.dtype == dtype
         assert psnr(restore(given), (restored.astype(np.float64) - offset) / gain) > 50
@@ -140,14 +159,28 @@ def test_gain_and_offset_do_not_matter(model, gain, offset, dtype, random):
 def test_hot_pixels_do_not_spoil_the_rest(model, random):
     clean, hot = camera(160), random.random((160, 160)) < 5e-4
     plain, spoiled = denoise(noisy(clean), model=model), denoise(np.where(hot, 6e4, noisy(clean)), model=model)
-    assert psnr(clean[~hot], spoiled[~hot]) > psnr(clean, plain) - 0.3
+    assert psnr(clean[~hot], spoiled[~hot]) > psnr(clean, plain) - 0.3 > 27
 
 
-@pytest.mark.parametrize("brightness", [1e2, 1e3, 1e4])
-def test_a_bright_object_on_a_dark_ground_is_denoised_too(brightness):
+def noise_left_on_a_bright_object(brightness):
     clean = np.zeros((128, 128))
     clean[50:80, 50:80] = brightness
-    assert (denoise(noisy(clean, 1), 1) - clean)[54:76, 54:76].std() < (0.5 if brightness < 500 else 1.05)
+    return (denoise(noisy(clean, 1), 1) - clean)[54:76, 54:76].std()
+
+
+TOO_WIDE_A_RANGE = pytest.mark.xfail(
+    strict=True, reason="one scale for the picture puts sigma below the network's range"
+)
+
+
+@pytest.mark.parametrize("brightness", [1e2, *(pytest.param(each, marks=TOO_WIDE_A_RANGE) for each in (1e3, 1e4))])
+def test_a_bright_object_on_a_dark_ground_is_denoised_too(brightness):
+    assert noise_left_on_a_bright_object(brightness) < 0.5
+
+
+@pytest.mark.parametrize("brightness", [1e3, 1e4])
+def test_a_very_bright_object_gains_no_noise(brightness):
+    assert noise_left_on_a_bright_object(brightness) < 1.05
 
 
 @pytest.mark.parametrize("sigma", [10, 25, 50])
@@ -189,7 +222,7 @@ def test_drawings_constants_and_specks_are_unchanged():
 
 def test_integers_saturate_and_do_not_wrap():
     restored = denoise(noisy(np.full((40, 40), 270.0)).clip(0, 255).astype(np.uint8), 25)
-    assert restored.min() > 200
+    assert restored.min() > 240
 
 
 def test_channels_without_noise_of_their_own():

@@ -48,7 +48,12 @@ def test_colour_denoising_and_inpainting_with_own_masks(run_stages, fresh, rando
     assert (
         set(scores) == {"sigma25", "own_masks"} and load(f"{stages['model/inpaint']}/model.safetensors").channels == 3
     )
-    assert all(each["psnr"] > each["input_psnr"] for methods in scores.values() for each in methods.values())
+    with np.load(f"{stages['scores/inpaint/lista/tiny']}/examples.npz") as example:
+        clean, degraded = example["own_masks/clean"], example["own_masks/degraded"]
+    flat = psnr(clean, np.where(degraded == clean, clean, clean.mean()))  # anything would beat black holes
+    for method in ("split_merge", "lista"):
+        assert scores["sigma25"][method]["psnr"] > scores["sigma25"][method]["input_psnr"] + 3
+        assert scores["own_masks"][method]["psnr"] > flat + 3
     assert fresh.record("merge")["device"] == fresh.record("train_lista")["device"] == device
 
 
