@@ -6,7 +6,7 @@
 # device: auto                       # auto, cpu or cuda
 # sweep: {}                          # One run for each combination, such as {seed: [0, 1], lista.steps: [5, 10]}
 
-# Images. Give a folder, a file, or a set's name: see docs/configuration.md.
+# Images. Give a folder, a file, a set's name, or {noisy: a, clean: b}: see docs/configuration.md.
 data:
   # train: sample_train              # What to learn from
   # test: {sample: sample_test}      # What to evaluate on, as name: images
@@ -42,6 +42,7 @@ lista:
   # tied: false                      # Share filters between steps, as the paper does
   # thresholds: affine               # How thresholds follow sigma: affine, proportional or constant
   # init: dictionary                 # First filters: dictionary, dct or random
+  # module: null                     # Your own torch module, as file.py:Net; it replaces the settings above
   # pretrained: null                 # Start from grey, colour or a model file; it replaces the settings above
   # sigma_range: [20, 30]            # Noise to train for
   # train_steps: 5000                # Optimiser steps
@@ -49,12 +50,13 @@ lista:
   # crop_size: 64                    # Side of a crop
   # learning_rate: 0.003             # At its peak, after a warm-up and before a cosine decay
   # optimiser: muon                  # For the filters: muon or adam
-  # loss: mse                        # mse, or the paper's ms_ssim_l1
+  # loss: mse                        # mse, the paper's ms_ssim_l1, or file.py:loss
   # validate_every: 250              # Steps between validations and checkpoints
 
 # Inpainting, fine-tuned from the denoiser.
 inpaint:
   # methods: [split_merge, lista]    # What to evaluate; [] leaves inpainting out
+  # baselines: {}                    # Also score these, as name: inpaint, a model file or file.py:fill
   # test: null                       # Names from data.test; null is all
   # missing: 0.5                     # Share of pixels that random masks remove
   # train_missing: null              # Train on this range of shares, and on scratches
@@ -66,6 +68,9 @@ inpaint:
 # Denoising tests. Every method sees the same noise.
 evaluate:
   # methods: [dct, standard, split_merge, lista]  # What to evaluate
+  # baselines: {}                    # Also score these, as name: grey, colour, a model file or file.py:denoise
+  # metrics: {}                      # Your own, as name: file.py:metric; they score inpainting too
+  # save_images: false               # Keep each test's degraded and restored images, as PNG
   # test: null                       # Names from data.test; null is all
   # sigmas: [25]                     # Noise levels
   # draws: 1                         # Noise draws for each image

@@ -12,6 +12,7 @@ from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.training.batches import Batches, Degradation
 from sparseloom.training.loop import Recipe, train
+from sparseloom.training.own_network import OwnNetwork
 from sparseloom.training.store import Store, write_store
 
 NOISE = Degradation((0.1, 0.1))
@@ -33,8 +34,8 @@ def fit(store, name, steps=40, every=10, rate=3e-3, device="cpu", degradation=NO
     start_as_ista(network, filter_bank(network.architecture, None, 0))
     batches = [Batches(Store(store, held_out), degradation, 4, 32, 0, device) for held_out in (False, True)]
     recipe = Recipe(steps, rate, **{"optimiser": "muon", "loss": "mse"} | recipe, validate_every=every)
-    course = train(network.to(device), *batches, recipe, store / name, lambda c: watch and watch(network, c))
-    return network, course
+    state = train(network.to(device), *batches, recipe, store / name, lambda c: watch and watch(network, c))
+    return network, state
 
 
 @pytest.mark.parametrize(
@@ -46,16 +47,46 @@ def test_training_improves_validation(store, device, options):
 
 
 def test_a_killed_run_ends_with_the_weights_of_an_unbroken_one(store, monkeypatch):
-    def kill(network, course):
+    def kill(network, state):
         raise Killed
 
     with pytest.raises(Killed):
         fit(store, "broken", 10, 5, watch=kill)
     seen = []
-    resumed, course = fit(store, "broken", 10, 5, watch=lambda network, course: seen.append(course.step))
+    resumed, state = fit(store, "broken", 10, 5, watch=lambda network, state: seen.append(state.step))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert seen == [5, 10] == [point["step"] for point in course.history]
+    assert seen == [5, 10] == [point["step"] for point in state.history]
     assert all(map(torch.equal, resumed.parameters(), fit(store, "whole", 10, 5)[0].parameters()))
+
+
+class Awkward(torch.nn.Module):
+    """With running means, dropout, a frozen layer and an unused one."""
+
+    def __init__(self):
+        super().__init__()
+        nn, self.unused = torch.nn, torch.nn.Linear(2, 2)
+        self.frozen = nn.Conv2d(1, 8, 3, padding=1).requires_grad_(False)
+        self.rest = nn.Sequential(nn.BatchNorm2d(8), nn.Dropout(0.05), nn.Conv2d(8, 1, 3, padding=1))
+
+    def forward(self, image, sigma):
+        return 0.5 + self.rest(self.frozen(image - 0.5)) / 4
+
+
+def test_any_module_learns_and_resumes_to_the_same_weights(store):
+    def kill(state):
+        raise Killed
+
+    def fit_own(name, watch=lambda state: None):
+        torch.manual_seed(0)
+        batches = [Batches(Store(store, held_out), NOISE, 4, 32, 0, "cpu") for held_out in (False, True)]
+        network = OwnNetwork(Awkward())
+        return network.state_dict(), train(network, *batches, Recipe(60, 0.03, "muon", "mse", 20), store / name, watch)
+
+    with pytest.raises(Killed):
+        fit_own("broken", kill)
+    (resumed, _), (whole, state) = fit_own("broken"), fit_own("whole")
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+    assert state.best_error < 0.1**2 / 1.5 and whole["module.rest.0.num_batches_tracked"] == state.best_step
 
 
 def test_divergence_is_rolled_back(store, monkeypatch):
@@ -66,8 +97,8 @@ def test_divergence_is_rolled_back(store, monkeypatch):
         return batch._replace(target=batch.target * math.nan) if number == 15 else batch
 
     monkeypatch.setattr(Batches, "draw", poisoned)
-    network, course = fit(store, "a")
-    assert course.rollbacks == 1 and [point["step"] for point in course.history] == [10, 30, 40]
+    network, state = fit(store, "a")
+    assert state.rollbacks == 1 and [point["step"] for point in state.history] == [10, 30, 40]
     assert all(weight.isfinite().all() for weight in network.parameters())
 
 
@@ -81,13 +112,13 @@ def test_lasting_divergence_fails_clearly(store, steps):
 def test_the_best_weights_are_kept(store):
     snapshots = {}
 
-    def spoil(network, course):
-        snapshots[course.step] = network.synthesis.detach().clone()
-        if course.step == 90:
+    def spoil(network, state):
+        snapshots[state.step] = network.synthesis.detach().clone()
+        if state.step == 90:
             network.synthesis.data[-1] *= 0.9
 
-    network, course = fit(store, "a", 92, 30, watch=spoil)
-    assert course.best_step < 92 and torch.equal(network.synthesis, snapshots[course.best_step])
+    network, state = fit(store, "a", 92, 30, watch=spoil)
+    assert state.best_step < 92 and torch.equal(network.synthesis, snapshots[state.best_step])
 
 
 def test_recorrupted_pairs_have_independent_noise(tmp_path):

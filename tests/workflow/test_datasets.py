@@ -106,7 +106,7 @@ def test_downloads_are_as_readable_as_the_umask_says(mirror, umask):
 
 @needs_shared_data
 def test_the_registry_matches_the_public_files():
-    folders = {path.name.lower(): path for path in SHARED_DATA.iterdir()}
+    folders = {path.relative_to(SHARED_DATA).as_posix().lower(): path for path in SHARED_DATA.glob("**/")}
     with datasets.REGISTRY.open() as file:
         rows = list(csv.DictReader(file))
     assert Counter(row["set"] for row in rows) == {

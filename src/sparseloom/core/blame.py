@@ -11,7 +11,7 @@ from typing import Any
 
 from sparseloom.core.errors import ModelError
 
-_NOT_THEIRS = (Path(__file__).parents[1], *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+_NOT_THEIRS = [str(Path(__file__).parents[1]), *map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))]
 
 
 def place(file: str | Path, line: int | None) -> str:

@@ -1,5 +1,6 @@
 """Training examples: random crops, degraded for the task. A batch depends only on the seed and its number."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -43,10 +44,11 @@ def _random_square(picture: np.ndarray, size: int, random: np.random.Generator) 
 
 class Batches:
     def __init__(self, store: Store, degradation: Degradation, count: int, size: int, seed: int, device: str) -> None:
-        self._store, self._degradation, self._count, self._seed = store, degradation, count, seed
+        self._store, self._degradation, self._count, self.seed = store, degradation, count, seed
         self._size = min(size, max(min(entry.height, entry.width) for entry in store.entries))
         # Mirrored noise is not independent, so noisy pictures smaller than a crop are passed over.
-        areas = [e.height * e.width * (not store.noisy or min(e.height, e.width) >= self._size) for e in store.entries]
+        real = store.noisy or store.paired
+        areas = [e.height * e.width * (not real or min(e.height, e.width) >= self._size) for e in store.entries]
         self._area_ends = np.cumsum(areas)
         self._noise = torch.Generator(device)
         self.noisy = store.noisy
@@ -68,9 +70,22 @@ class Batches:
                     (mask if length % 2 else mask.T)[top : top + length, left : left + width + 1] = False
         return masks
 
+    def _pairs(self, chosen: np.ndarray, random: np.random.Generator) -> Batch:
+        crops = []
+        for index in chosen:
+            both = copy.deepcopy(random), random  # the same crop, flip and turn
+            crops.append(
+                [_random_square(self._store.pixels(index, t), self._size, r) for t, r in zip((True, False), both)]
+            )
+        noisy, clean = (self._tensor(each) for each in np.array(crops).transpose(1, 0, 4, 2, 3))
+        sigma = self._tensor(np.array([self._store.entries[index].twin_sigma for index in chosen]))
+        return Batch(noisy, clean, sigma, None, clean.new_zeros(()))
+
     def draw(self, number: int) -> Batch:
-        random = np.random.default_rng([self._seed, number])
+        random = np.random.default_rng([self.seed, number])
         chosen = np.searchsorted(self._area_ends, random.integers(self._area_ends[-1], size=self._count), "right")
+        if self._store.paired and self._degradation.missing is None:
+            return self._pairs(chosen, random)
         crops = np.stack([_random_square(self._store.pixels(index), self._size, random) for index in chosen])
         pictures = self._tensor(crops.transpose(0, 3, 1, 2))
         levels = random.uniform(*self._degradation.sigma_range, self._count)

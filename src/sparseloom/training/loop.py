@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from sparseloom.core.threads import OneThread
 from sparseloom.io.modelfile import read_model, write_model
 from sparseloom.lista.network import ConvLista
 from sparseloom.training.batches import Batch, Batches
-from sparseloom.training.losses import LOSSES
+from sparseloom.training.losses import LOSSES, Loss
 from sparseloom.training.optimiser import Optimiser
 
 WARM_UP = 0.03
@@ -29,12 +29,12 @@ class Recipe:
     train_steps: int
     learning_rate: float
     optimiser: str
-    loss: str
+    loss: str | Loss  # one of `LOSSES`, or a user's own
     validate_every: int
 
 
 @dataclass
-class Course:
+class TrainingState:
     """How far training has come. A checkpoint holds this and the tensors."""
 
     best_error: float
@@ -55,9 +55,9 @@ def _clones(tensors: list[Tensor]) -> list[Tensor]:
     return [tensor.clone() for tensor in tensors]
 
 
-def _in_cuda_graph(step: Callable[[Batch], None], example: Batch, state: list[Tensor]) -> Callable[[Batch], None]:
+def _in_cuda_graph(step: Callable[[Batch], None], example: Batch, changed: list[Tensor]) -> Callable[[Batch], None]:
     """Record `step` once on `example`; later batches are copied into that one's tensors."""
-    before, side, graph = _clones(state), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    before, side, graph = _clones(changed), torch.cuda.Stream(), torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         for _ in range(3):
@@ -65,7 +65,7 @@ def _in_cuda_graph(step: Callable[[Batch], None], example: Batch, state: list[Te
     torch.cuda.synchronize()
     with torch.cuda.graph(graph):
         step(example)
-    _copy(state, before)
+    _copy(changed, before)
 
     def replay(batch: Batch) -> None:
         _copy([t for t in example if t is not None], [t for t in batch if t is not None])
@@ -75,16 +75,19 @@ def _in_cuda_graph(step: Callable[[Batch], None], example: Batch, state: list[Te
 
 
 def training_step(
-    network: ConvLista, optimiser: Optimiser, loss: str, example: Batch, loss_sum: Tensor
+    network: torch.nn.Module, optimiser: Optimiser, loss: str | Loss, example: Batch, loss_sum: Tensor
 ) -> Callable[[Batch], None]:
     """A function that learns from one batch and adds its mean loss to `loss_sum`."""
+    function = LOSSES[loss] if isinstance(loss, str) else loss
 
     def step(batch: Batch) -> None:
-        value = LOSSES[loss](network(batch.degraded, batch.sigma, batch.mask), batch.target, batch.sigma)
+        value = function(network(batch.degraded, batch.sigma, batch.mask), batch.target, batch.sigma)
         optimiser.descend(value)
         loss_sum.add_(value.detach() / batch.target.numel())
 
-    return _in_cuda_graph(step, example, [*optimiser.state(), loss_sum]) if loss_sum.is_cuda else step
+    # Users' code may wait for the card or branch on its values, which a graph cannot record.
+    in_graph = loss_sum.is_cuda and isinstance(network, ConvLista) and isinstance(loss, str)
+    return _in_cuda_graph(step, example, [*optimiser.state(), loss_sum]) if in_graph else step
 
 
 _ONE_THREAD = OneThread(torch.get_num_threads, torch.set_num_threads, per_thread=True)
@@ -98,74 +101,89 @@ def single_threaded_torch() -> Iterator[None]:
 
 
 @torch.no_grad()
-def _validation_error(network: ConvLista, batch: Batch) -> float:
-    restored = network(batch.degraded, batch.sigma, batch.mask)
+def _validation_error(network: torch.nn.Module, batch: Batch) -> float:
+    restored = network.eval()(batch.degraded, batch.sigma, batch.mask)
+    network.train()
     return float((restored - batch.target).double().square().mean() - batch.floor)
 
 
-def _rate(recipe: Recipe, course: Course) -> float:
-    share = (course.step + 1) / recipe.train_steps
-    decay = (1 + math.cos(math.pi * course.step / recipe.train_steps)) / 2
-    return recipe.learning_rate * SLOWDOWN**course.rollbacks * min(1.0, share / WARM_UP) * decay
+def _rate(recipe: Recipe, state: TrainingState) -> float:
+    share = (state.step + 1) / recipe.train_steps
+    decay = (1 + math.cos(math.pi * state.step / recipe.train_steps)) / 2
+    return recipe.learning_rate * SLOWDOWN**state.rollbacks * min(1.0, share / WARM_UP) * decay
 
 
-def _count_rollback(course: Course) -> None:
-    course.rollbacks += 1
-    course.rollbacks_in_a_row += 1
-    if course.rollbacks_in_a_row >= MAX_ROLLBACKS_IN_A_ROW:
+def _count_rollback(state: TrainingState) -> None:
+    state.rollbacks += 1
+    state.rollbacks_in_a_row += 1
+    if state.rollbacks_in_a_row >= MAX_ROLLBACKS_IN_A_ROW:
         raise InputError(
-            f"training diverged {course.rollbacks_in_a_row} times in a row, up to step {course.step}, "
+            f"training diverged {state.rollbacks_in_a_row} times in a row, up to step {state.step}, "
             "though each retry was slower: lower learning_rate"
         )
 
 
-@single_threaded_torch()
 def train(
-    network: ConvLista,
+    network: torch.nn.Module,
     batches: Batches,
     held_out: Batches,
     recipe: Recipe,
     checkpoint: Path,
-    on_checkpoint: Callable[[Course], None] = lambda course: None,
-) -> Course:
-    """Train from `checkpoint` if it exists, and leave the weights that validated best in `network`."""
+    on_checkpoint: Callable[[TrainingState], None] = lambda state: None,
+) -> TrainingState:
+    """Train from `checkpoint` if it exists, and leave the weights that validated best in `network`.
+
+    It is called as `network(degraded, sigma, mask)`: give a user's module as an `OwnNetwork`.
+    """
+    with single_threaded_torch() if isinstance(network, ConvLista) else nullcontext():
+        return _train(network, batches, held_out, recipe, checkpoint, on_checkpoint)
+
+
+def _train(
+    network: torch.nn.Module,
+    batches: Batches,
+    held_out: Batches,
+    recipe: Recipe,
+    checkpoint: Path,
+    on_checkpoint: Callable[[TrainingState], None],
+) -> TrainingState:
     optimiser, validation = Optimiser(network, recipe.optimiser), held_out.draw(0)
-    state, loss_sum = optimiser.state(), optimiser.rate.new_zeros(())
-    best = _clones(state[:3])
-    course = Course(_validation_error(network, validation))
+    state = TrainingState(_validation_error(network, validation))
+    best, loss_sum = _clones(optimiser.learned()), optimiser.rate.new_zeros(())
     if checkpoint.exists():
         arrays, description = read_model(checkpoint)
-        _copy(state + best, [torch.tensor(arrays[str(index)]) for index in range(len(arrays))])
-        course = Course(**description["course"])
-        on_checkpoint(course)
+        _copy(optimiser.state() + best, [torch.tensor(arrays[str(index)]) for index in range(len(arrays))])
+        state = TrainingState(**description["state"])
+        on_checkpoint(state)
     step = training_step(network, optimiser, recipe.loss, batches.draw(0), loss_sum)
-    while course.step < recipe.train_steps:
-        last_good, started = _clones(state), time.perf_counter()
-        count = min(recipe.validate_every, recipe.train_steps - course.step)
+    while state.step < recipe.train_steps:
+        last_good, started = _clones(optimiser.state()), time.perf_counter()
+        count = min(recipe.validate_every, recipe.train_steps - state.step)
         loss_sum.zero_()
+        torch.manual_seed(hash((batches.seed, state.step)))  # so that dropout goes on alike after a kill
         for _ in range(count):
-            optimiser.rate.fill_(rate := _rate(recipe, course))
-            step(batches.draw(course.step))
-            course.step += 1
+            optimiser.rate.fill_(rate := _rate(recipe, state))
+            step(batches.draw(state.step))
+            state.step += 1
         error, loss = _validation_error(network, validation), float(loss_sum) / count
-        if math.isfinite(loss) and error <= course.best_error + (DIVERGED - 1) * abs(course.best_error):
-            course.rollbacks_in_a_row = 0
-            point = {"step": course.step, "time": time.time(), "loss": loss, "learning_rate": rate}
+        if math.isfinite(loss) and error <= state.best_error + (DIVERGED - 1) * abs(state.best_error):
+            state.rollbacks_in_a_row = 0
+            point = {"step": state.step, "time": time.time(), "loss": loss, "learning_rate": rate}
             if batches.noisy:
-                course.history.append(point | {"validation_error": error})
+                state.history.append(point | {"validation_error": error})
             else:
-                course.history.append(point | {"validation_psnr": -10 * math.log10(max(error, 1e-20))})
-            if error < course.best_error:
-                course.best_error, course.best_step = error, course.step
-                _copy(best, state)
+                state.history.append(point | {"validation_psnr": -10 * math.log10(max(error, 1e-20))})
+            if error < state.best_error:
+                state.best_error, state.best_step = error, state.step
+                _copy(best, optimiser.learned())
         else:
-            _copy(state, last_good)
-            _count_rollback(course)
-        course.seconds += time.perf_counter() - started
-        arrays = {str(index): tensor.cpu().numpy() for index, tensor in enumerate(state + best)}
-        write_model(checkpoint, arrays, kind="checkpoint", course=asdict(course))
-        on_checkpoint(course)
-    if course.rollbacks and not course.history:
+            _copy(optimiser.state(), last_good)
+            _count_rollback(state)
+        state.seconds += time.perf_counter() - started
+        arrays = {str(index): tensor.cpu().numpy() for index, tensor in enumerate(optimiser.state() + best)}
+        write_model(checkpoint, arrays, kind="checkpoint", state=asdict(state))
+        on_checkpoint(state)
+    if state.rollbacks and not state.history:
         raise InputError("training diverged before every validation: lower learning_rate")
-    _copy(state, best)
-    return course
+    _copy(optimiser.learned(), best)
+    return state

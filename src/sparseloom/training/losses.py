@@ -1,10 +1,16 @@
 """Training losses. Each is a sum over pixels, which keeps half-precision gradients in range."""
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from sparseloom.core.blame import blaming, definition
+from sparseloom.core.errors import ModelError
+
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of restored, target and sigma
 
 WINDOW = 11
 SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)  # Wang, Simoncelli and Bovik (2003)
@@ -52,4 +58,17 @@ def ms_ssim_l1(restored: Tensor, target: Tensor, sigma: Tensor) -> Tensor:
     return target.numel() * (SSIM_SHARE * structure + (1 - SSIM_SHARE) * absolute)
 
 
-LOSSES = {"mse": squared_error, "ms_ssim_l1": ms_ssim_l1}
+def own_loss(function: Callable[[Tensor, Tensor], Tensor]) -> Loss:
+    """From a user's mean loss of (restored, target), which is then also the value that the curve shows."""
+
+    def loss(restored: Tensor, target: Tensor, sigma: Tensor) -> Tensor:
+        with blaming(function):
+            value = function(restored, target)
+        if not isinstance(value, Tensor) or value.numel() != 1 or not value.requires_grad:
+            raise ModelError(f"{definition(function)}: a loss must return one number, as a tensor with a gradient")
+        return target.numel() * value.reshape(())
+
+    return loss
+
+
+LOSSES: dict[str, Loss] = {"mse": squared_error, "ms_ssim_l1": ms_ssim_l1}

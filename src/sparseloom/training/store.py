@@ -1,6 +1,8 @@
 """Training pictures in one flat file, so that patches and crops come from any number of them in fixed memory."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,14 +18,33 @@ class Entry(NamedTuple):
     channels: int
     sigma: float  # of the noise that the picture already has; 0 if it is clean
     held_out: bool
+    twin_sigma: float = 0.0  # of the noisy twin that follows a pair's clean picture
 
 
-def write_store(folder: Path, pictures: Iterable[tuple[np.ndarray, float, bool]]) -> None:
+@dataclass(frozen=True)
+class Pair:
+    """Two pictures of one shape, which are sliced together."""
+
+    clean: np.ndarray
+    noisy: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.clean)
+
+    def __getitem__(self, rows: slice) -> "Pair":
+        return Pair(self.clean[rows], self.noisy[rows])
+
+
+def write_store(folder: Path, pictures: Iterable[tuple[np.ndarray | Pair, float, bool]]) -> None:
     """Store (pixels as (height, width, channels) in unit range, sigma, held out) triples."""
     entries = []
     with replacing(folder / "pixels.f32") as partial, partial.open("wb") as file:
         for pixels, sigma, held_out in pictures:
-            entries.append([file.tell(), *pixels.shape, sigma, held_out])
+            if isinstance(pixels, Pair):
+                entries.append([file.tell(), *pixels.clean.shape, 0.0, held_out, sigma])
+                pixels = np.concatenate([pixels.clean, pixels.noisy])
+            else:
+                entries.append([file.tell(), *pixels.shape, sigma, held_out])
             file.write(np.ascontiguousarray(pixels, "<f4").data)
     write_json(folder / "index.json", entries)
 
@@ -33,14 +54,16 @@ class Store:
 
     def __init__(self, folder: Path, held_out: bool = False) -> None:
         self._path = str(folder / "pixels.f32")
-        self.entries = [e for e in map(Entry._make, read_json(folder / "index.json")) if e.held_out == held_out]
+        self.entries = [e for e in starmap(Entry, read_json(folder / "index.json")) if e.held_out == held_out]
         self.channels = self.entries[0].channels
         self.noisy = any(entry.sigma > 0 for entry in self.entries)
+        self.paired = any(entry.twin_sigma > 0 for entry in self.entries)
 
-    def pixels(self, index: int) -> np.ndarray:
-        """Map one picture. Its pages leave memory with the array."""
+    def pixels(self, index: int, twin: bool = False) -> np.ndarray:
+        """Map one picture, or its noisy twin. Its pages leave memory with the array."""
         entry = self.entries[index]
-        return np.asarray(np.memmap(self._path, "<f4", "r", entry.offset, entry[1:4]))
+        offset = entry.offset + twin * 4 * entry.height * entry.width * entry.channels
+        return np.asarray(np.memmap(self._path, "<f4", "r", offset, entry[1:4]))
 
     def placements(self, size: int) -> np.ndarray:
         """For each picture, in how many places a square of this size fits."""

@@ -1,10 +1,11 @@
 """Every setting, with its default, its limits and the text that `config.yaml` shows for it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from sparseloom.pipeline.config.dictionary import Dictionary
+from sparseloom.pipeline.config.own_parts import TAKEN_MEASURES, Code, Images, code_or, named_apart_from
 from sparseloom.pipeline.config.section import (
     Count,
     Names,
@@ -21,13 +22,14 @@ from sparseloom.pipeline.config.section import (
 
 DictionaryMethod = Literal["dct", "standard", "split_merge"]
 Method = Literal[DictionaryMethod, "lista"]
+Baselines = Annotated[dict[Text, Text], named_apart_from(*get_args(Method))]
 
 
 class Data(Section):
-    """Images. Give a folder, a file, or a set's name: see docs/configuration.md."""
+    """Images. Give a folder, a file, a set's name, or {noisy: a, clean: b}: see docs/configuration.md."""
 
-    train: Text = setting("sample_train", "What to learn from")
-    test: dict[Text, Text] = setting({"sample": "sample_test"}, "What to evaluate on, as name: images")
+    train: Images = setting("sample_train", "What to learn from")
+    test: dict[Text, Images] = setting({"sample": "sample_test"}, "What to evaluate on, as name: images")
     colour: bool = setting(False, "Learn on RGB; otherwise colour images are turned grey")
     noisy: bool = setting(False, "The images are noisy and there are no clean ones")
     axes: Text | None = setting(None, "For arrays whose axes are ambiguous, such as ZYX")
@@ -47,6 +49,7 @@ class Lista(Section):
         "affine", "How thresholds follow sigma: affine, proportional or constant"
     )
     init: Literal["dictionary", "dct", "random"] = setting("dictionary", "First filters: dictionary, dct or random")
+    module: Code | None = setting(None, "Your own torch module, as file.py:Net; it replaces the settings above")
     pretrained: Text | None = setting(None, "Start from grey, colour or a model file; it replaces the settings above")
     sigma_range: Annotated[tuple[Sigma, Sigma], BeforeValidator(as_range)] = setting((20, 30), "Noise to train for")
     train_steps: Count = setting(5000, "Optimiser steps")
@@ -54,7 +57,7 @@ class Lista(Section):
     crop_size: Count = setting(64, "Side of a crop", ge=8, le=1024)
     learning_rate: Number = setting(0.003, "At its peak, after a warm-up and before a cosine decay", gt=0)
     optimiser: Literal["muon", "adam"] = setting("muon", "For the filters: muon or adam")
-    loss: Literal["mse", "ms_ssim_l1"] = setting("mse", "mse, or the paper's ms_ssim_l1")
+    loss: Annotated[Text, code_or("mse", "ms_ssim_l1")] = setting("mse", "mse, the paper's ms_ssim_l1, or file.py:loss")
     validate_every: Count = setting(250, "Steps between validations and checkpoints")
 
     @model_validator(mode="after")
@@ -72,6 +75,7 @@ class Inpaint(Section):
     methods: Annotated[list[Method], BeforeValidator(as_list)] = setting(
         ["split_merge", "lista"], "What to evaluate; [] leaves inpainting out"
     )
+    baselines: Baselines = setting({}, "Also score these, as name: inpaint, a model file or file.py:fill")
     test: Names | None = setting(None, "Names from data.test; null is all")
     missing: Share = setting(0.5, "Share of pixels that random masks remove")
     train_missing: tuple[Share, Share] | None = setting(None, "Train on this range of shares, and on scratches")
@@ -95,6 +99,11 @@ class Evaluate(Section):
     methods: Annotated[list[Method], BeforeValidator(as_list)] = setting(
         ["dct", "standard", "split_merge", "lista"], "What to evaluate"
     )
+    baselines: Baselines = setting({}, "Also score these, as name: grey, colour, a model file or file.py:denoise")
+    metrics: Annotated[dict[Text, Code], named_apart_from(*TAKEN_MEASURES)] = setting(
+        {}, "Your own, as name: file.py:metric; they score inpainting too"
+    )
+    save_images: bool = setting(False, "Keep each test's degraded and restored images, as PNG")
     test: Names | None = setting(None, "Names from data.test; null is all")
     sigmas: Annotated[list[Sigma], BeforeValidator(as_list)] = setting([25], "Noise levels", min_length=1)
     draws: Count = setting(1, "Noise draws for each image", le=1000)
@@ -142,6 +151,8 @@ class Settings(Section):
             raise ValueError(f"dictionary.sparsity exceeds the {length} values of a dictionary.patch_size patch")
         if self.data.noisy and self.data.normalised_copies:
             raise ValueError("data.normalised_copies needs clean images, but data.noisy is set")
+        if self.data.noisy and self.inpaint.baselines:
+            raise ValueError("inpaint.baselines needs clean images, but data.noisy is set")
         if self.data.noisy and self.lista.loss != "mse":
             raise ValueError("data.noisy needs lista.loss mse: only that is unbiased on noisy targets")
         return self

@@ -16,6 +16,8 @@ REGISTRY = Path(__file__).with_name("datasets.csv")
 HOST = "https://raw.githubusercontent.com"
 _DNCNN = "cszn/DnCNN/e93b27812d3ff523a3a79d19e5e50d233d7a8d0a"
 _CDLNET = "nikopj/CDLNet-OJSP/35f3536d37580422ccbd2ca7774ab3724d39c576"
+_POLYU = "csjunxu/PolyU-Real-World-Noisy-Images-Dataset/3af0f2646b267a00446fe4b7113a15e67bc80b4e/CroppedImages"
+_NOISE2FAST = "jason-lequyer/Noise2Fast/8b244699ee84eb057b77cbcedc9dc6f5a4a434b8"
 ORIGINS = {
     "set12": f"{_DNCNN}/testsets/Set12",
     "bsd68": f"{_DNCNN}/testsets/BSD68",
@@ -24,7 +26,12 @@ ORIGINS = {
     "cbsd432": f"{_CDLNET}/dataset/CBSD432",
     "acsc9": "benMen87/ApproximateConvolutionalSparseCoding/49d9b7dbc0b110f66b5f4fe03518a4b342a9fa0a/test_images",
     "heide22": "vccimaging/CCSC_code_ICCV2017/cb68a91bbe07d03291cc9b21d4d9f6798fdc7487/2D/Poisson_deconv/dataset_norm",
+    "polyu/noisy": _POLYU,
+    "polyu/averaged": _POLYU,
+    "confocal/noisy": f"{_NOISE2FAST}/Confocal_gaussianpoisson",
+    "confocal/averaged": f"{_NOISE2FAST}/Confocal",
 }
+PAIRED = ("polyu", "confocal")  # each stands for its two halves, as noisy and clean
 SUBSETS = {"bsd5": ("bsd68", 5)}
 CONTRAST_NORMALISED = ("heide22",)
 # CC0 and public-domain photographs in scikit-image's wheel. Set12 has a scene like `camera`: never train on it.

@@ -12,7 +12,9 @@ from sparseloom.core.threads import parallel_map
 from sparseloom.io.discovery import survey, why_unreadable
 from sparseloom.io.images import read_planes
 from sparseloom.io.masks import read_flat_masks
+from sparseloom.io.modelfile import model_path, read_model
 from sparseloom.pipeline.data import datasets
+from sparseloom.pipeline.jobs import own_code
 from sparseloom.pipeline.jobs.job import InputFile
 from sparseloom.pipeline.locations import RESULTS
 
@@ -41,6 +43,7 @@ class Inventory:
         self._known: dict[str, Any] = read_json(CACHE) if CACHE.exists() else {}
         self._used: dict[str, Any] = {}
         self._sets: dict[str, list[InputFile]] = {}
+        self._code: dict[str, dict[str, str]] = {}
         self.unreadable: dict[str, list[str]] = {}  # of each folder, as `survey` words them
 
     def _remembered(self, label: str, compute: Any) -> Any:
@@ -67,7 +70,8 @@ class Inventory:
                     raise InputError(f"{key}: {source}: {cause}")
                 paths = {path.name: path}
             elif not path.is_dir():
-                raise InputError(f"{key}: {source} is neither a folder nor one of {', '.join(datasets.NAMES)}")
+                sets = sorted({*datasets.NAMES, *datasets.PAIRED} - {source})
+                raise InputError(f"{key}: {source} is neither a folder nor one of {', '.join(sets)}")
             elif RESULTS.resolve().is_relative_to(path.resolve()):
                 raise InputError(
                     f"{key}: {source} holds this run's own results; put the images in a folder of their own"
@@ -91,6 +95,22 @@ class Inventory:
         if not any(useful):
             raise InputError(f"{key}: no mask in {source} marks a pixel as missing")
         return files
+
+    def model(self, key: str, source: str) -> tuple[InputFile, dict[str, Any]]:
+        """The file of a shipped model's name or of a path, and its description."""
+        try:
+            if not (path := model_path(source).expanduser()).is_file():
+                raise InputError(f"{source}: no such model file")
+            file = self.file("model", path)
+            return file, self._remembered(f"{file.digest} model", lambda: read_model(path)[1])
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+
+    def code(self, key: str, reference: str) -> dict[str, str]:
+        """A user's function or class, frozen. It is read once a run, and never remembered."""
+        if reference not in self._code:
+            self._code[reference] = own_code.freeze(key, reference)
+        return self._code[reference]
 
     def contents(self, files: list[InputFile], axes: str | None) -> list[Content]:
         def content(file: InputFile) -> Content:

@@ -35,15 +35,21 @@ def masks_of(job: Job) -> list[np.ndarray]:
     return [mask for file in files for mask in read_flat_masks(file.checked(), job.settings["mask_marks"])]
 
 
-def as_clean(plane: np.ndarray) -> np.ndarray:
-    """Float32 from 0 to 255. 8-bit pictures stay as they are, as in the literature; others are stretched."""
+def clean_scale(plane: np.ndarray) -> tuple[float, float]:
+    """The offset to take away and the gain. 8-bit pictures stay as they are, as in the literature."""
     if plane.dtype == np.uint8:
-        return plane.astype(np.float32)
+        return 0.0, 1.0
     levels = [block_levels(channel) for channel in sample_patches(plane.astype(np.float64), min(3, *plane.shape[:2]))]
     low, high = min(each.low for each in levels), max(each.high for each in levels)
     if low == high:
         low, high = float(plane.min()), float(plane.max())
-    return np.clip(np.subtract(plane, low, dtype=np.float64) * (255 / (high - low or 1)), 0, 255).astype(np.float32)
+    return low, 255 / (high - low or 1)
+
+
+def as_clean(plane: np.ndarray) -> np.ndarray:
+    """Float32 from 0 to 255."""
+    low, gain = clean_scale(plane)
+    return np.clip(np.subtract(plane, low, dtype=np.float64) * gain, 0, 255).astype(np.float32)
 
 
 def normalise_contrast(picture: np.ndarray) -> np.ndarray:

@@ -56,6 +56,10 @@ def _tokens(node: Any) -> Iterator[str]:
         yield str(node)
 
 
+def syntax_digest(tree: ast.AST) -> str:
+    return digest(" ".join(_tokens(tree)))
+
+
 @cache
 def _analyse(path: Path, source: bytes) -> tuple[str, Imports]:
     """A module's digest, with that of any kernel source or template that it names, and its imports."""
@@ -64,7 +68,7 @@ def _analyse(path: Path, source: bytes) -> tuple[str, Imports]:
         if isinstance(node, ast.Constant) and str(node.value)[1:].endswith((".cu", ".jinja")):  # not a bare suffix
             resources += [file_digest(each) for each in path.parent.glob(f"?*{Path(str(node.value)).suffix}")]
     package = ".".join([OWN_NAME, *path.parent.relative_to(PACKAGE).parts])
-    return digest([" ".join(_tokens(tree)), sorted(resources)]), imports_in(tree, package)
+    return digest([syntax_digest(tree), sorted(resources)]), imports_in(tree, package)
 
 
 def _analysed(module: str) -> tuple[str, Imports]:

@@ -19,6 +19,13 @@ def _dotted(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
+def _absolute(name: str, package: str) -> str:
+    try:
+        return resolve_name(name, package)
+    except ImportError:  # beyond the top package: Python will say so, with the line, if it is ever reached
+        return name.lstrip(".")
+
+
 def _bindings(node: ast.AST, package: str) -> Iterator[tuple[str, str, str]]:
     """For each name that a statement imports: the local name, what that stands for, and what is imported."""
     if isinstance(node, ast.Import):
@@ -26,7 +33,7 @@ def _bindings(node: ast.AST, package: str) -> Iterator[tuple[str, str, str]]:
             top = alias.name.partition(".")[0]
             yield alias.asname or top, alias.name if alias.asname else top, alias.name
     elif isinstance(node, ast.ImportFrom):
-        origin = resolve_name("." * node.level + (node.module or ""), package) if package else node.module or ""
+        origin = _absolute("." * node.level + (node.module or ""), package)
         for alias in node.names:
             yield alias.asname or alias.name, f"{origin}.{alias.name}", f"{origin}.{alias.name}"
 
@@ -49,7 +56,7 @@ def imports_in(tree: ast.AST, package: str) -> Imports:
                 used.add(name)
         if isinstance(node, ast.Call) and _dotted(node.func).endswith(("import_module", "__import__")):
             literals = (each.value for each in node.args[:1] if isinstance(each, ast.Constant))
-            used |= {f"{resolve_name(name, package)}.*" for name in literals if isinstance(name, str)}
+            used |= {f"{_absolute(name, package)}.*" for name in literals if isinstance(name, str)}
     owners = {node.value for node in nodes if isinstance(node, ast.Attribute)}
     for node in nodes:
         first, dot, rest = _dotted(node).partition(".")

@@ -12,6 +12,8 @@ MAX_FILE_JOBS = 500
 SLOW_CORE = 1e10
 GPU_SPEEDUP = 50
 BASE_MB = {"cupy": 1000, "torch": 2000}
+# A user's own module or function is given the time and memory of our largest shipped network.
+UNKNOWN_NETWORK = {"steps": 30, "filters": 256, "filter_size": 8, "stride": 2, "channels": 3}
 
 
 def needs(library: str | None, gpu: bool, threads: int, flops: float, data_bytes: float) -> dict[str, Any]:

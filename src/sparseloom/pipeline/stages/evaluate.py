@@ -1,20 +1,25 @@
-"""Score one model on one test set, through the same code that restores users' images."""
+"""Score one method on one test set. A model goes through the same code that restores users' images."""
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from sparseloom.arrays.metrics import PEAK, autocorrelation, psnr, ssim
 from sparseloom.core.files import writing
 from sparseloom.core.progress import Progress
-from sparseloom.pipeline.data.pictures import as_clean, masks_of, normalise_contrast, planes_of
-from sparseloom.pipeline.jobs.job import MODEL, Job
+from sparseloom.pipeline.data.pairs import paired_planes
+from sparseloom.pipeline.data.pictures import as_clean, clean_scale, masks_of, normalise_contrast, planes_of
+from sparseloom.pipeline.jobs import own_code
+from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import Record
-from sparseloom.restoration.api import Restorer
+from sparseloom.pipeline.stages.methods import Method, measured_by, method_of
+from sparseloom.restoration.model import as_given
 
 EXAMPLE_SIDE = 512
 NOISY_PLANES = 4  # of each file: a residual check needs no more
@@ -39,49 +44,61 @@ def _compared(condition: str, clean: np.ndarray, degraded: np.ndarray, restored:
     return Trial(condition, scores | {"input_psnr": psnr(clean, degraded)}, pictures)
 
 
-def _denoise(restorer: Restorer, clean: np.ndarray, sigma: float, seed: list[int]) -> Trial:
+def _denoise(method: Method, clean: np.ndarray, sigma: float, seed: list[int]) -> Trial:
     noisy = clean + np.float32(sigma) * np.random.default_rng(seed).standard_normal(clean.shape, np.float32)
-    return _compared(f"sigma{sigma:.12g}", clean, noisy, *_timed(restorer.denoise, noisy, sigma))
+    return _compared(f"sigma{sigma:.12g}", clean, noisy, *_timed(method.denoise, noisy, sigma))
 
 
-def _inpaint(restorer: Restorer, clean: np.ndarray, known: np.ndarray, condition: str) -> Trial:
+def _inpaint(method: Method, clean: np.ndarray, known: np.ndarray, condition: str) -> Trial:
     degraded = clean * known[..., None]
-    estimate, seconds = _timed(restorer.inpaint, degraded, known, False)
+    estimate, seconds = _timed(method.inpaint, degraded, known, False)
     trial = _compared(condition, clean, degraded, np.where(known[..., None], clean, estimate), seconds)
     trial.scores["psnr_without_known"] = psnr(clean, estimate.clip(0, PEAK))
     return trial
 
 
-def _without_truth(restorer: Restorer, plane: np.ndarray) -> Trial:
-    """If only noise was removed, the residual is white."""
-    noisy = np.subtract(plane, np.median(plane), dtype=np.float64).astype(np.float32)
-    restored, seconds = _timed(restorer.denoise, noisy, None)
+def _without_truth(method: Method, plane: np.ndarray) -> Trial:
+    """If only noise was removed, the residual is white. Its size is given in the file's own units."""
+    low, gain = clean_scale(plane)
+    noisy = (np.subtract(plane, low, dtype=np.float64) * gain).astype(np.float32)
+    restored, seconds = _timed(method.denoise, noisy, None)
     correlation = autocorrelation(noisy - restored)
     neighbours = np.abs(np.delete(correlation[7:10, 7:10], 4)).mean()
-    scores = {"residual_std": float((noisy - restored).std()), "residual_correlation": float(neighbours)}
+    scores = {"residual_std": float((noisy - restored).std()) / gain, "residual_correlation": float(neighbours)}
     pictures = {"degraded": noisy, "restored": restored, "autocorrelation": correlation}
     return Trial("unknown_noise", scores | {"seconds": seconds}, pictures)
 
 
-def _trials(
-    job: Job, restorer: Restorer, plane: np.ndarray, seed: list[int], masks: list[np.ndarray]
-) -> Iterator[Trial]:
+def _trials(job: Job, method: Method, plane: np.ndarray, seed: list[int], masks: list[np.ndarray]) -> Iterator[Trial]:
     settings = job.settings
     if settings["noisy"]:
-        yield _without_truth(restorer, _middle(plane))
+        yield _without_truth(method, _middle(plane))
         return
     clean = normalise_contrast(as_clean(plane)) if settings["contrast_normalised"] else as_clean(plane)
     for draw in range(settings["draws"]):
         random = np.random.default_rng([*seed, draw])
         if settings["task"] == "denoise":
-            yield from (_denoise(restorer, clean, sigma, [*seed, draw]) for sigma in settings["sigmas"])
+            yield from (_denoise(method, clean, sigma, [*seed, draw]) for sigma in settings["sigmas"])
         elif masks:
             mask = masks[random.integers(len(masks))]  # repeated or cropped to the picture's size
             known = mask[np.ix_(*(np.arange(side) % own for side, own in zip(clean.shape, mask.shape)))]
-            yield _inpaint(restorer, clean, known, "own_masks")
+            yield _inpaint(method, clean, known, "own_masks")
         else:
             known = random.random(clean.shape[:2]) >= settings["missing"]
-            yield _inpaint(restorer, clean, known, f"missing{100 * settings['missing']:.10g}")
+            yield _inpaint(method, clean, known, f"missing{100 * settings['missing']:.10g}")
+
+
+def _planes(job: Job, index: int, method: Method, masks: list[np.ndarray]) -> Iterator[tuple[str, Iterable[Trial]]]:
+    """The name and the trials of each plane in one file."""
+    file = job.files["images"][index]
+    if "noisy" in job.files:
+        for name, noisy, clean in paired_planes(job.files["noisy"][index], file, job.settings):
+            yield name, [_compared("real", clean, noisy, *_timed(method.denoise, noisy, None))]
+        return
+    planes = islice(planes_of(file, job.settings), NOISY_PLANES if job.settings["noisy"] else None)
+    for number, (name, plane) in enumerate(planes):
+        # Seeded by content: every method and variant sees the same noise, whatever else is in the set.
+        yield name, _trials(job, method, plane, [int(file.digest[:15], 16), number], masks)
 
 
 def _middle(picture: np.ndarray) -> np.ndarray:
@@ -89,35 +106,34 @@ def _middle(picture: np.ndarray) -> np.ndarray:
     return picture[top : top + EXAMPLE_SIDE, left : left + EXAMPLE_SIDE]
 
 
-def _warm_up(restorer: Restorer, job: Job) -> None:
-    """Load the kernels before the clock starts."""
-    picture = np.random.default_rng(0).uniform(0, PEAK, (32, 32, job.settings["channels"])).astype(np.float32)
-    if job.settings["task"] == "denoise":
-        restorer.denoise(picture, 25.0)
-    else:
-        restorer.inpaint(picture, picture[..., 0] > PEAK / 2)
+def _save_images(folder: Path, name: str, trial: Trial) -> None:
+    for kind in ("degraded", "restored"):
+        with writing(folder / trial.condition / kind / f"{name.removesuffix('.png')}.png") as file:
+            Image.fromarray(np.rint(as_given(trial.pictures[kind]).clip(0, PEAK)).astype(np.uint8)).save(file, "PNG")
 
 
 def run(job: Job) -> Record:
-    restorer = Restorer(job.settings["task"], job.input("model") / MODEL, job.execution["device"])
-    masks = masks_of(job)
+    (method, device), masks = method_of(job), masks_of(job)
+    metrics = {name: own_code.load(frozen) for name, frozen in job.settings["metrics"].items()}
     rows: list[dict[str, Any]] = []
     examples: dict[str, dict[str, np.ndarray]] = {}
     progress = Progress(job.rule, len(job.files["images"]))
-    most_planes = NOISY_PLANES if job.settings["noisy"] else None
-    _warm_up(restorer, job)
-    for done, file in enumerate(job.files["images"], 1):
-        for number, (name, plane) in enumerate(islice(planes_of(file, job.settings), most_planes)):
-            draws = defaultdict(list)
-            # Seeded by content: every method and variant sees the same noise, whatever else is in the set.
-            for trial in _trials(job, restorer, plane, [int(file.digest[:15], 16), number], masks):
-                draws[trial.condition].append(trial.scores)
+    for index in range(len(job.files["images"])):
+        for name, trials in _planes(job, index, method, masks):
+            draws: dict[str, list[dict[str, float]]] = defaultdict(list)
+            for trial in trials:
+                if job.settings["save_images"] and trial.condition not in draws:
+                    _save_images(job.folder / "images", name, trial)
                 if trial.condition not in examples:
                     examples[trial.condition] = {k: _middle(v).copy() for k, v in trial.pictures.items()}
+                for measure, metric in metrics.items():
+                    trial.scores[measure] = measured_by(metric, trial.pictures["clean"], trial.pictures["restored"])
+                draws[trial.condition].append(trial.scores)
             for condition, scores in draws.items():
                 means = {measure: float(np.mean([each[measure] for each in scores])) for measure in scores[0]}
                 rows.append({"image": name, "condition": condition, "scores": means})
-        progress.update(done)
+        progress.update(index + 1)
+    own_code.check_unchanged(job.settings)
     with writing(job.folder / "examples.npz") as archive:
         np.savez(archive, **{f"{c}/{k}": v for c, pictures in examples.items() for k, v in pictures.items()})  # type: ignore[arg-type]
-    return {"device": restorer.engine.device, "protocol": PROTOCOL, "rows": rows}
+    return {"device": device, "protocol": PROTOCOL, "rows": rows}

@@ -2,6 +2,9 @@
 
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from sparseloom.core.devices import choose_device
 from sparseloom.core.progress import Progress
@@ -12,40 +15,60 @@ from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.lista.weights import Weights
 from sparseloom.pipeline.data.pictures import masks_of
+from sparseloom.pipeline.jobs import own_code
 from sparseloom.pipeline.jobs.job import MODEL, Job
 from sparseloom.pipeline.jobs.records import Record, write_curve
 from sparseloom.training.batches import Batches, Degradation
-from sparseloom.training.loop import Course, Recipe, train
+from sparseloom.training.loop import Recipe, TrainingState, train
+from sparseloom.training.losses import own_loss
+from sparseloom.training.own_network import ModuleWeights, OwnNetwork
 from sparseloom.training.store import Store
 
 VALIDATION_CROPS, VALIDATION_SIZE, VALIDATION_SEED = 16, 128, 2**40
+Network = ConvLista | OwnNetwork
 
 
-def _read(path: Path) -> ConvLista:
-    """Not `restore.load`, whose imports would make an edit to restoration repeat the training."""
-    return ConvLista.from_weights(Weights.from_saved(*read_model(path)))
+def _read(job: Job, path: Path) -> Network:
+    """Not `sparseloom.load`, whose imports would make an edit to restoration repeat the training."""
+    if "module" in job.settings:
+        return ModuleWeights.from_saved(*read_model(path)).into(own_code.build(job.settings["module"]))
+    return ConvLista.from_weights(Weights.from_saved(*read_model(path))).requires_grad_()
 
 
-def _denoiser(job: Job, store: Store) -> ConvLista:
-    sigmas = [entry.sigma for entry in store.entries] if store.noisy else [s / 255 for s in job.settings["sigma_range"]]
+def _denoiser(job: Job, store: Store) -> Network:
     if "pretrained" in job.files:
-        network = _read(job.files["pretrained"][0].checked())
-        network.sigma_range = min(sigmas), max(sigmas)
-        return network
-    network, atoms = ConvLista(Architecture(**job.settings["architecture"]), (min(sigmas), max(sigmas))), None
+        return _read(job, job.files["pretrained"][0].checked())
+    if "module" in job.settings:
+        own = OwnNetwork(own_code.build(job.settings["module"]))
+        own.channels = store.channels
+        return own
+    network, atoms = ConvLista(Architecture(**job.settings["architecture"]), _sigma_range(job, store)), None
     if "dictionary" in job.inputs:
         atoms = Dictionary.from_saved(*read_model(job.input("dictionary") / MODEL)).as_patches()
     start_as_ista(network, filter_bank(network.architecture, atoms, job.settings["seed"]))
     return network
 
 
-def _start(job: Job, store: Store) -> tuple[ConvLista, Degradation]:
+def _sigma_range(job: Job, store: Store) -> tuple[float, float]:
+    real = [entry.sigma or entry.twin_sigma for entry in store.entries]
+    sigmas = real if any(real) else [sigma / 255 for sigma in job.settings["sigma_range"]]
+    return min(sigmas), max(sigmas)
+
+
+def _start(job: Job, store: Store) -> tuple[Network, Degradation]:
+    torch.manual_seed(job.settings["seed"])  # a user's module draws its own first weights
     if "denoiser" not in job.inputs:
         network = _denoiser(job, store)
+        network.sigma_range = _sigma_range(job, store)
         return network, Degradation(network.sigma_range)
-    network = _read(job.input("denoiser") / MODEL)
+    network = _read(job, job.input("denoiser") / MODEL)
     network.task, network.sigma_range = "inpaint", (network.sigma_range[0],) * 2
     return network, Degradation(network.sigma_range, tuple(job.settings["missing"]), masks_of(job))
+
+
+def _recipe(settings: dict[str, Any]) -> Recipe:
+    loss = settings["loss"] if isinstance(settings["loss"], str) else own_loss(own_code.load(settings["loss"]))
+    return Recipe(loss=loss, **{field.name: settings[field.name] for field in fields(Recipe) if field.name != "loss"})
 
 
 def run(job: Job) -> Record:
@@ -54,21 +77,22 @@ def run(job: Job) -> Record:
     network, degradation = _start(job, store)
     progress, checkpoint = None, job.folder / "checkpoint.safetensors"
 
-    def report(course: Course) -> None:
+    def report(state: TrainingState) -> None:
         nonlocal progress
-        write_curve(job.folder, course.history)
-        progress = progress or Progress(job.rule, settings["train_steps"], course.step)
-        quality = course.history[-1].get("validation_psnr") if course.history else None
-        progress.update(course.step, f"validation {quality:.2f} dB" if quality else "")
+        write_curve(job.folder, state.history)
+        progress = progress or Progress(job.rule, settings["train_steps"], state.step)
+        quality = state.history[-1].get("validation_psnr") if state.history else None
+        progress.update(state.step, f"validation {quality:.2f} dB" if quality else "")
 
-    course = train(
-        network.requires_grad_().to(device),
+    state = train(
+        network.to(device),
         Batches(store, degradation, settings["batch_size"], settings["crop_size"], settings["seed"], device),
         Batches(held_out, degradation, VALIDATION_CROPS, VALIDATION_SIZE, VALIDATION_SEED, device),
-        Recipe(**{field.name: settings[field.name] for field in fields(Recipe)}),
+        _recipe(settings),
         checkpoint,
         report,
     )
+    own_code.check_unchanged(settings)
     network.save(job.folder / MODEL)
-    metrics = {"total_seconds": course.seconds, "rollbacks": course.rollbacks, "best_step": course.best_step}
+    metrics = {"total_seconds": state.seconds, "rollbacks": state.rollbacks, "best_step": state.best_step}
     return {"device": device, "metrics": metrics}

@@ -21,8 +21,7 @@ class Planner:
         for task, section in (("denoise", settings.evaluate), ("inpaint", settings.inpaint)):
             if task == "denoise" or not settings.data.noisy:
                 for name in settings.data.test if section.test is None else section.test:
-                    for method in section.methods:
-                        evaluation.evaluate(task, method, name)
+                    evaluation.evaluate(task, name)
         if settings.restore.input:
             evaluation.restore(settings.restore.input)
         for method in settings.evaluate.methods:

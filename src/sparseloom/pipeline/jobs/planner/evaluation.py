@@ -1,15 +1,27 @@
 """The jobs that apply models: to test sets, and to the user's own files."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sparseloom.core.errors import InputError
+from sparseloom.pipeline.config.own_parts import names_code
 from sparseloom.pipeline.data import datasets
 from sparseloom.pipeline.jobs import sizing
 from sparseloom.pipeline.jobs.job import InputFile
 from sparseloom.pipeline.jobs.planner.context import MANY, Context
 from sparseloom.pipeline.jobs.planner.dictionaries import Dictionaries
-from sparseloom.pipeline.jobs.planner.networks import Networks
+from sparseloom.pipeline.jobs.planner.images import ImageSet
+from sparseloom.pipeline.jobs.planner.networks import Networks, channels_of
+
+
+class Applied(NamedTuple):
+    """What a job needs in order to restore images with one method."""
+
+    kind: str  # dictionary, network, module or function
+    architecture: dict[str, Any]
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+    files: dict[str, list[InputFile]]
 
 
 class Evaluation:
@@ -20,45 +32,87 @@ class Evaluation:
     def model(self, method: str) -> str:
         return self._networks.denoiser if method == "lista" else self._dictionaries.model(method)
 
-    def _applying(self, method: str, pixels: float, largest: float) -> dict[str, Any]:
-        """The code that a job which restores images reaches, and its resources."""
+    def _applying(self, kind: str, architecture: dict[str, Any], pixels: float, largest: float) -> dict[str, Any]:
+        """The code that a job reaches which restores images with this kind of model, and its resources."""
         held = 60 * self._context.channels * largest + 2**29
-        if method == "lista":
-            needs = self._jobs.needs("torch", MANY, sizing.network_flops(pixels, self._networks.network[0]), held)
-            return needs | {"without": ("dictionary", "coding")}
-        flops = sizing.coding_flops(pixels, self._settings.dictionary.n_atoms, self._context.length, 16)
-        return self._jobs.needs("cupy", MANY, flops, held) | {"without": ("lista",)}
+        if kind == "dictionary":
+            flops = sizing.coding_flops(pixels, self._settings.dictionary.n_atoms, self._context.length, 16)
+            return self._jobs.needs("cupy", MANY, flops, held) | {"without": ("lista", "training")}
+        flops = sizing.network_flops(pixels, architecture)
+        if kind == "network":
+            return self._jobs.needs("torch", MANY, flops, held) | {"without": ("dictionary", "coding", "training")}
+        needs = self._jobs.needs("torch" if kind == "module" else None, MANY, flops, held + 1000 * largest)
+        return needs | {"without": ("dictionary", "coding", "lista")}
+
+    def _trained(self, task: str, method: str) -> Applied:
+        if method != "lista":
+            return Applied("dictionary", {}, {}, {"model": self.model(method)}, {})
+        networks = self._networks
+        inputs = {"model": networks.inpainter if task == "inpaint" else networks.denoiser}
+        return Applied("module" if networks.module else "network", networks.network[0], networks.module, inputs, {})
+
+    def _baseline(self, task: str, key: str, source: str) -> Applied:
+        inventory, channels = self._context.inventory, self._context.channels
+        if names_code(source):
+            return Applied("function", sizing.UNKNOWN_NETWORK, {"function": inventory.code(key, source)}, {}, {})
+        if source.endswith(".py"):
+            raise InputError(f"{key}: name the function too, as {source}:name")
+        file, description = inventory.model(key, source)
+        if (kind := description.get("kind")) == "module":
+            raise InputError(f"{key}: {source} is only the weights of your own module: name a function that uses it")
+        if kind not in ("dictionary", "network") or description.get("task", task) != task:
+            raise InputError(f"{key}: {source} is not a model that was trained to {task}")
+        if channels_of(description) not in (1, channels):
+            raise InputError(f"{key}: {source} is for colour images, but data.colour is not set")
+        return Applied(kind, description.get("architecture", {}), {}, {}, {"model": [file]})
 
     def _refuse_overlap(self, key: str, files: list[InputFile]) -> None:
-        training, axes = self._context.training[0], self._settings.data.axes
-        seen = {
-            c.picture: file
-            for file, c in zip(training, self._context.inventory.contents(training, axes))
-            if not c.blank
-        }
-        for file, content in zip(files, self._context.inventory.contents(files, axes)):
+        inventory, axes = self._context.inventory, self._settings.data.axes
+        training = [*self._context.training.files, *self._context.training.noisy]
+        seen = {c.picture: file for file, c in zip(training, inventory.contents(training, axes)) if not c.blank}
+        for file, content in zip(files, inventory.contents(files, axes)):
             if content.picture in seen:
                 raise InputError(
                     f"{key}: {file.path} is the same picture as {seen[content.picture].path} in data.train"
                 )
 
-    def evaluate(self, task: str, method: str, name: str) -> None:
+    def _test(self, task: str, name: str, images: ImageSet) -> tuple[dict[str, Any], dict[str, list[InputFile]]]:
+        """The settings and files that all methods share."""
         chosen, source = self._settings.evaluate, self._settings.data.test[name]
-        images, planes = self._context.images(f"data.test.{name}", source)
-        if not self._settings.data.noisy:  # without clean images, nothing can leak
-            self._refuse_overlap(f"data.test.{name}", images)
-        files = {"images": images} | (self._networks.masks if task == "inpaint" else {})
+        no_truth = self._settings.data.noisy and not images.noisy
+        if no_truth and chosen.metrics:
+            raise InputError(f"evaluate.metrics needs clean images, but data.test.{name} has none: data.noisy is set")
+        code = {n: self._context.inventory.code(f"evaluate.metrics.{n}", text) for n, text in chosen.metrics.items()}
+        settings = self._context.reading | {"task": task, "noisy": no_truth}
+        settings |= {"metrics": code, "save_images": chosen.save_images}
+        if task == "denoise" and images.noisy:
+            return settings, images.by_role()
         normalised = source in datasets.CONTRAST_NORMALISED and not Path(source).exists()
-        settings = self._context.reading | {"task": task, "draws": chosen.draws, "contrast_normalised": normalised}
+        settings |= {"draws": chosen.draws, "contrast_normalised": normalised}
         if task == "inpaint":
-            settings["missing"] = None if self._networks.masks else self._settings.inpaint.missing
-            settings |= self._networks.mask_settings
-        elif not self._settings.data.noisy:
-            settings["sigmas"] = sorted(set(chosen.sigmas))
-        pixels = chosen.draws * len(chosen.sigmas) * sum(count * height * width for count, height, width in planes)
-        options = self._applying(method, pixels, max(height * width for _, height, width in planes))
-        model = self._networks.inpainter if (task, method) == ("inpaint", "lista") else self.model(method)
-        self._context.add(f"scores/{task}/{method}/{name}", "evaluate", settings, {"model": model}, files, **options)
+            masks = self._networks.masks
+            settings["missing"] = None if masks else self._settings.inpaint.missing
+            return settings | self._networks.mask_settings, {"images": images.files} | masks
+        return settings | ({} if no_truth else {"sigmas": sorted(set(chosen.sigmas))}), images.by_role()
+
+    def evaluate(self, task: str, name: str) -> None:
+        """Every method and baseline of a task, on one test set."""
+        section, chosen = ("evaluate" if task == "denoise" else "inpaint"), self._settings.evaluate
+        methods, baselines = getattr(self._settings, section).methods, getattr(self._settings, section).baselines
+        if not methods and not baselines:
+            return
+        images = self._context.images(f"data.test.{name}", self._settings.data.test[name])
+        settings, files = self._test(task, name, images)
+        if set(methods) - {"dct"} and not settings["noisy"]:  # nothing can leak without learning, or without truth
+            self._refuse_overlap(f"data.test.{name}", images.files)
+        sizes = [(count, height * width) for count, height, width in images.planes]
+        pixels = chosen.draws * len(chosen.sigmas) * sum(count * size for count, size in sizes)
+        applied = {method: self._trained(task, method) for method in methods}
+        applied |= {n: self._baseline(task, f"{section}.baselines.{n}", source) for n, source in baselines.items()}
+        for method, each in applied.items():
+            options = self._applying(each.kind, each.architecture, pixels, max(size for _, size in sizes))
+            job = ("evaluate", settings | each.settings, each.inputs, files | each.files)
+            self._context.add(f"scores/{task}/{method}/{name}", *job, **options)
 
     def restore(self, source: str) -> None:
         chosen = self._settings.restore
@@ -68,10 +122,9 @@ class Evaluation:
         on_gpu = self._jobs.on_gpu("torch" if chosen.method == "lista" else "cupy")
         batches = sizing.file_batches(sizes, chosen.files_per_job, on_gpu)
         most = max(sum(sizes[batch.start : batch.stop]) for batch in batches)
-        options = self._applying(chosen.method, 4 * most, min(4 * max(sizes), 2**26))
+        applied = self._trained("denoise", chosen.method)
+        options = self._applying(applied.kind, applied.architecture, 4 * most, min(4 * max(sizes), 2**26))
         options["batches"] = [f"{batch.start}-{batch.stop}" for batch in batches] if len(batches) > 1 else []
         options["unreadable"] = self._context.inventory.unreadable.get(source, [])
-        settings = {"sigma": chosen.sigma, "axes": self._settings.data.axes}
-        self._context.add(
-            "restored", "restore", settings, {"model": self.model(chosen.method)}, {"images": files}, **options
-        )
+        settings = {"sigma": chosen.sigma, "axes": self._settings.data.axes} | applied.settings
+        self._context.add("restored", "restore", settings, applied.inputs, {"images": files}, **options)

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from sparseloom.core.errors import InputError
-from sparseloom.io.modelfile import model_path, read_model
+from sparseloom.pipeline.config.own_parts import names_code
 from sparseloom.pipeline.jobs import sizing
 from sparseloom.pipeline.jobs.job import InputFile
 from sparseloom.pipeline.jobs.planner.context import MANY, Context
@@ -14,27 +14,42 @@ ARCHITECTURE = {"steps", "filters", "filter_size", "stride", "tied", "thresholds
 RECIPE = {"train_steps", "batch_size", "crop_size", "learning_rate", "optimiser", "loss", "validate_every"}
 
 
+def channels_of(description: dict[str, Any]) -> int | None:
+    """Of any kind of model file."""
+    return description.get("architecture", description).get("channels")
+
+
 class Networks:
     def __init__(self, context: Context, dictionaries: Dictionaries) -> None:
         self._context, self._settings, self._jobs = context, context.settings, context.jobs
         self._dictionaries = dictionaries
 
     @cached_property
+    def module(self) -> dict[str, Any]:
+        """The settings of any job that runs the user's own module, if there is one."""
+        reference = self._settings.lista.module
+        return {"module": self._context.inventory.code("lista.module", reference)} if reference else {}
+
+    @cached_property
     def network(self) -> tuple[dict[str, Any], dict[str, list[InputFile]]]:
         """The architecture, and the file of a pretrained network."""
-        lista = self._settings.lista
+        lista, channels = self._settings.lista, self._context.channels
+        asked = sizing.UNKNOWN_NETWORK if lista.module else lista.model_dump(include=ARCHITECTURE)
         if lista.pretrained is None:
-            return lista.model_dump(include=ARCHITECTURE) | {"channels": self._context.channels}, {}
-        _, description = read_model(path := model_path(lista.pretrained))
-        if description.get("task") != "denoise" or description["architecture"]["channels"] != self._context.channels:
-            raise InputError(
-                f"lista.pretrained: {path} is not a denoising network for {self._context.channels} channel(s)"
-            )
-        return description["architecture"], {"pretrained": [self._context.inventory.file("model", path)]}
+            return asked | {"channels": channels}, {}
+        file, description = self._context.inventory.model("lista.pretrained", lista.pretrained)
+        if description.get("task") != "denoise" or channels_of(description) != channels:
+            raise InputError(f"lista.pretrained: {file.path} is not a denoising network for {channels} channel(s)")
+        if (description["kind"] == "module") != bool(lista.module):
+            whose = "our network: leave lista.module out" if lista.module else "your own module: set lista.module"
+            raise InputError(f"lista.pretrained: {file.path} holds the weights of {whose}")
+        return description.get("architecture", asked | {"channels": channels}), {"pretrained": [file]}
 
     def _train(self, role: str, rule: str, own: dict[str, Any], inputs: dict[str, str], files: Any) -> str:
         lista, (architecture, _) = self._settings.lista, self.network
-        settings = lista.model_dump(include=RECIPE) | {"seed": self._settings.seed} | own
+        settings = lista.model_dump(include=RECIPE) | {"seed": self._settings.seed} | self.module | own
+        if names_code(lista.loss):
+            settings["loss"] = self._context.inventory.code("lista.loss", lista.loss)
         step_flops = sizing.network_flops(lista.batch_size * lista.crop_size**2, architecture)
         threads = min(max(lista.batch_size, 2), MANY)
         needs = self._jobs.needs("torch", threads, 3 * step_flops * settings["train_steps"], step_flops / 16)
@@ -47,7 +62,7 @@ class Networks:
         lista, (architecture, files) = self._settings.lista, self.network
         own: dict[str, Any] = {"sigma_range": list(lista.sigma_range)}
         inputs = {}
-        if not files:
+        if not files and not lista.module:
             own["architecture"] = architecture
             if lista.init != "random":
                 inputs["dictionary"] = self._dictionaries.model("split_merge" if lista.init == "dictionary" else "dct")
