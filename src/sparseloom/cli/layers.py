@@ -18,14 +18,16 @@ def layer_flags() -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="KEY=VALUE",
-        help="override settings",
+        help="override settings, such as lista.steps=5",
     )
     return layers
 
 
 def overrides_of(arguments: argparse.Namespace) -> list[str]:
     """As KEY=VALUE, the same for every command, so that `clean` plans what `run` ran."""
-    return [*arguments.config, *([f"preset={arguments.preset}"] if arguments.preset else [])]
+    from sparseloom.pipeline.config.yaml_input import without_dots
+
+    return [*map(without_dots, arguments.config), *([f"preset={arguments.preset}"] if arguments.preset else [])]
 
 
 def settings_of(arguments: argparse.Namespace) -> Any:

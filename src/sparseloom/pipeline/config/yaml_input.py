@@ -1,6 +1,9 @@
 """Users' YAML, from files and `--config`. A few aliases can stand for billions of values, so it is measured first."""
 
+import json
+import re
 from collections.abc import Iterable
+from functools import reduce
 from pathlib import Path
 from typing import IO, Any
 
@@ -71,6 +74,19 @@ def read_layer(path: Path) -> dict[str, Any]:
     if not isinstance(layer, dict):
         raise InputError(f"{path} must hold `key: value` lines")
     return layer
+
+
+def without_dots(pair: str) -> str:
+    """`lista.steps=5` as Snakemake takes it: `lista={"steps": "5"}`. A sweep's own keys keep their dots."""
+    key, equals, text = pair.partition("=")
+    first, *inner = key.split(".", 1 if key.startswith("sweep.") else -1)
+    if not (equals and re.fullmatch(r"[a-zA-Z_][\w-]+", first) and all(inner)):
+        raise InputError(f"--config takes KEY=VALUE, such as lista.steps=5 (got {pair!r})")
+    if not inner:
+        return pair
+    _parse(text, f"--config {key}")
+    value = yaml.load(text, yaml.BaseLoader)  # all text, as Snakemake reads it: a folder may be named 007
+    return f"{first}={json.dumps(reduce(lambda v, k: {k: v}, reversed(inner), value), ensure_ascii=False)}"
 
 
 def read_pairs(pairs: Iterable[str]) -> list[dict[str, Any]]:
