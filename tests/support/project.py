@@ -113,5 +113,6 @@ class Project:
 
 
 def rules_in(output):
+    """How many jobs of each stage Snakemake announced."""
     rows = re.findall(r"^(\w+) +(\d+)$", output, re.MULTILINE)
-    return {rule: int(count) for rule, count in rows if rule not in ("all", "total")}
+    return {rule: int(count) for rule, count in rows if rule not in ("all", "total") and "link_" not in rule}

@@ -3,12 +3,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.project import FASTEST
 
 from sparseloom.cli import main
 from sparseloom.pipeline.config.loading import load_settings
 from sparseloom.pipeline.jobs import ownership
-from sparseloom.pipeline.jobs.links import NAMED, link_results
+from sparseloom.pipeline.jobs.links import NAMED, named_folder
 from sparseloom.pipeline.jobs.plan import Plan
 from sparseloom.pipeline.jobs.variant import stored_variants
 
@@ -122,15 +121,21 @@ def test_every_planned_stage_and_model_is_known(fresh, monkeypatch):
     assert linked == {role: rule for role, rule, _ in NAMED.values()}
 
 
-def test_a_run_replaces_only_its_own_links(here, caplog):
-    (named,), plan = Path("results/by-name").iterdir(), Plan(load_settings(FASTEST))
-    plan.variants[0].name = stored_variants()[0].name
+def test_a_run_replaces_only_its_own_links(here):
+    (run,), plan = stored_variants(), Plan(load_settings())
+    named, scores = named_folder(run), Path("results/scores.csv")
     (named / "best.safetensors").symlink_to((named / "lista.safetensors").readlink())
-    for link in (named / "figures", Path("results/report.html")):
+    (named / "dct.safetensors").symlink_to(f"../../build_dct/{'0' * 16}/model.safetensors")  # an earlier run's
+    for link in (named / "figures", named / "lista.safetensors", Path("results/report.html"), scores):
         link.unlink()
-        link.symlink_to("/absent")
-    link_results(plan.variants, Path(plan.report))
-    assert sorted(path.name for path in named.iterdir()) == ["best.safetensors", "dct.safetensors", "figures"]
-    assert (named / "figures").readlink() == Path("results/report.html").readlink() == Path("/absent")
-    assert Path("results/scores.csv").resolve() == Path(plan.report, "scores.csv").resolve()
-    assert f"This run's is {plan.report}/report.html" in caplog.text
+    (named / "figures").mkdir()
+    for path in (named / "figures/mine.png", named / "lista.safetensors"):
+        path.write_text("mine")
+    Path("results/report.html").symlink_to("/absent")
+    scores.symlink_to(f"report/{'0' * 16}/scores.csv")
+    output = here.run("--forcerun", "link_report", "link_model", "link_figures")
+    assert not (named / "dct.safetensors").is_symlink() and (named / "best.safetensors").is_symlink()
+    assert (named / "figures/mine.png").read_text() == (named / "lista.safetensors").read_text() == "mine"
+    assert Path("results/report.html").readlink() == Path("/absent")
+    assert scores.resolve() == Path(plan.report, "scores.csv").resolve()
+    assert f"This run's is {plan.report}/report.html" in output

@@ -75,11 +75,12 @@ def test_a_config_edit_and_a_second_run_do_not_disturb_the_first(fresh, referenc
     assert "cannot be locked" in fresh.run(succeeds=False)
     assert "a run is going on" in fresh.call("clean", "--delete", succeeds=False)
     fresh.configure(dictionary={"sparsity": 2})
+    (in_the_way := fresh.folder / "results/scores.csv").write_text("mine")
     first.send_signal(signal.SIGCONT)
     assert first.communicate()[0] and first.returncode == 0
     (run,) = fresh.runs()
     assert fresh.model("merge") == reference.model("merge") and run.data.params["dictionary.sparsity"] == "4"
-    assert "merge" in fresh.pending()
+    assert "merge" in fresh.pending() and in_the_way.read_text() == "mine"
 
 
 def test_an_image_edited_in_mid_run_is_not_used_under_the_old_key(fresh):

@@ -31,7 +31,7 @@ def test_a_setting_reruns_what_follows_and_changing_back_is_free(finished):
     before = finished.finished()
     assert "Nothing to be done" in finished.run()
     assert rules_in(finished.configure(lista={"steps": 3}).run()) == FROM_TRAINING
-    assert "Nothing to be done" in finished.configure(lista={"steps": 2}).run()
+    assert rules_in(finished.configure(lista={"steps": 2}).run()) == {}
     assert before.items() < finished.finished().items()
     assert (finished.folder / "results/report.html").resolve().with_name(
         "record.json"

@@ -1,12 +1,51 @@
-use rule stage as draw_figures with:
+rule draw_figures:
+    """Atoms, filters, learning curves, and an example of each test. The record lists them."""
+    input:
+        models=jobs.made("model/", "model.safetensors"),
+        examples=jobs.made("scores/", "examples.npz"),
+        records=jobs.records,
+    output:
+        record="results/draw_figures/{key}/record.json",
+    log:
+        "results/draw_figures/{key}/job.log",
     wildcard_constraints:
-        stage="draw_figures",
+        key=KEY,
+    conda:
+        jobs.environment
+    threads: jobs.need("threads")
+    resources:
+        **job_resources,
+    params:
+        settings=jobs.settings,
+        variant=labels.variant,
+        launcher=jobs.launcher,
     message:
-        "Drawing figures"
+        "Drawing figures [{params.variant}]"
+    shell:
+        RUN_JOB
 
 
-use rule stage as report with:
+rule report:
+    """Compare all variants."""
+    input:
+        records=jobs.records,
+    output:
+        page="results/report/{key}/report.html",
+        scores="results/report/{key}/scores.csv",
+        record="results/report/{key}/record.json",
+    log:
+        "results/report/{key}/job.log",
     wildcard_constraints:
-        stage="report",
+        key=KEY,
+    conda:
+        jobs.environment
+    threads: jobs.need("threads")
+    resources:
+        **job_resources,
+    params:
+        settings=jobs.settings,
+        launcher=jobs.launcher,
     message:
         "Writing the report"
+    shell:
+        RUN_JOB

@@ -49,7 +49,7 @@ def _cache_locations() -> dict[str, str]:
 
 def _run(arguments: argparse.Namespace) -> int:
     from sparseloom.pipeline.config.yaml_input import read_layer, read_pairs
-    from sparseloom.pipeline.locations import workflow_root
+    from sparseloom.pipeline.locations import snakefile, workflow_root
 
     # Snakemake would write out every alias before the workflow could refuse it.
     read_pairs(arguments.config)
@@ -66,13 +66,15 @@ def _run(arguments: argparse.Namespace) -> int:
     for flag, values in (("--configfile", arguments.configfile), ("--config", overrides_of(arguments))):
         command += [flag, *values] if values else []
     # In this order, those lists cannot swallow a target, and a `--` among the flags cannot swallow them.
-    os.execv(sys.executable, [*command, "--snakefile", str(root / "Snakefile"), *flags])
+    os.execv(sys.executable, [*command, "--snakefile", snakefile(), *flags])
 
 
 def _clean(arguments: argparse.Namespace) -> int:
     from sparseloom.pipeline.jobs.cleaning import Cleaning, hold_results
     from sparseloom.pipeline.jobs.plan import Plan
+    from sparseloom.pipeline.jobs.records import drop_damaged_notes
 
+    drop_damaged_notes()
     plan = Plan(settings_of(arguments))
     with hold_results(exclusive=True) if arguments.delete else nullcontext():
         cleaning, current = Cleaning(plan, arguments.run), {variant.key for variant in plan.variants}

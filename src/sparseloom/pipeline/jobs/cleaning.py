@@ -13,6 +13,7 @@ from sparseloom.pipeline.jobs.job import SPEC
 from sparseloom.pipeline.jobs.links import unlink_results
 from sparseloom.pipeline.jobs.ownership import inputs_of, job_folders, written_in
 from sparseloom.pipeline.jobs.plan import Plan
+from sparseloom.pipeline.jobs.stamps import SUFFIX
 from sparseloom.pipeline.jobs.variant import Variant, stored_variants
 from sparseloom.pipeline.locations import RESULTS
 
@@ -43,8 +44,8 @@ def _size(files: Iterable[Path]) -> int:
 
 
 def _remove(folder: Path, files: list[Path]) -> None:
-    # Records go first, so that half a folder never passes for a result; the spec last, so that it is found again.
-    for path in sorted(files, key=lambda path: (path == folder / SPEC, path.suffix != ".json")):
+    # Records go first, so that half a folder never passes for a result; lists and spec last, to find the rest again.
+    for path in sorted(files, key=lambda path: (path == folder / SPEC, path.suffix == SUFFIX, path.suffix != ".json")):
         path.unlink()
     parents = {parent for path in files for parent in path.parents if parent.is_relative_to(folder)}
     for parent in sorted(parents, reverse=True):

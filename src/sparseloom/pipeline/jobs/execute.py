@@ -18,11 +18,14 @@ from filelock import FileLock, Timeout
 
 from sparseloom.core.devices import choose_device, visible_gpus, warned
 from sparseloom.core.errors import InputError, ModelError
-from sparseloom.core.files import PARTIAL_PREFIX, write_json
+from sparseloom.core.files import PARTIAL_PREFIX
 from sparseloom.core.progress import log_to_stderr
 from sparseloom.core.shutdown import skip_final_collection
 from sparseloom.core.threads import serial_blas, thread_count
 from sparseloom.pipeline.jobs.job import RECORD, Job
+from sparseloom.pipeline.jobs.ownership import products_of
+from sparseloom.pipeline.jobs.restarting import clear_if_marked
+from sparseloom.pipeline.jobs.stamps import faults_of, noting_writes, write_record
 
 
 def processor() -> str:
@@ -65,6 +68,7 @@ def _provenance(job: Job, device: str, seconds: float) -> dict[str, Any]:
     libraries = {
         name: str(sys.modules[name].__version__) for name in ("numpy", "numba", "cupy", "torch") if name in sys.modules
     }
+    finished = time.time()
     return {
         "device": device,
         "hardware": hardware,
@@ -72,7 +76,8 @@ def _provenance(job: Job, device: str, seconds: float) -> dict[str, Any]:
         "code_version": job.execution["code_version"],
         "job_seconds": seconds,
         "peak_memory_mb": round(peak),
-        "finished": time.time(),
+        "started": finished - seconds,
+        "finished": finished,
     }
 
 
@@ -82,7 +87,8 @@ def execute(output: Path) -> None:
     with ExitStack() as held:
         # A job can outlive a killed Snakemake; its successor waits here.
         held.enter_context(FileLock(folder / f".{output.stem}.lock"))
-        if output.exists():
+        clear_if_marked(folder)
+        if output.exists() and not faults_of(output):
             return
         if part is None:
             for leftover in folder.rglob(f"{PARTIAL_PREFIX}*"):
@@ -90,10 +96,11 @@ def execute(output: Path) -> None:
         job.code.check()
         _take_device(job.execution, held)
         stage, started = import_module(f"sparseloom.{job.code.module}"), time.perf_counter()
-        with serial_blas():
+        with serial_blas(), noting_writes() as written:
             record = stage.run_part(job, part) if part else stage.run(job)
         job.code.check()
-        write_json(output, _provenance(job, record.get("device", "cpu"), time.perf_counter() - started) | record)
+        provenance = _provenance(job, record.get("device", "cpu"), time.perf_counter() - started)
+        write_record(output, provenance | record, products_of(output, written))
 
 
 def main() -> None:

@@ -1,12 +1,12 @@
 """Readable names for results, as links. A file or link that a user put in their place stays."""
 
-import logging
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sparseloom.pipeline.jobs.job import MODEL
+from sparseloom.pipeline.jobs.job import MODEL, RECORD
 from sparseloom.pipeline.jobs.ownership import KEY
 from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.locations import BY_NAME, RESULTS
@@ -23,8 +23,6 @@ NAMED = {
     "figures": ("figures", "draw_figures", ""),
     "restored": ("restored", "restore", "images"),
 }
-
-_log = logging.getLogger(__name__)
 
 
 def named_folder(variant: Variant) -> Path:
@@ -50,25 +48,47 @@ def _is_ours(link: Path) -> bool:
     return link.is_symlink() and bool(re.fullmatch(re.escape(before) + KEY + re.escape(after), str(link.readlink())))
 
 
-def _point(link: Path, target: Path | None) -> None:
-    if _is_ours(link):
+def remove_if_ours(link: Path) -> bool:
+    if ours := link.name in (*REPORT_FILES, *NAMED) and _is_ours(link):
         link.unlink()
-    if target is None:
-        return
-    if os.path.lexists(link):
-        _log.warning("%s is not ours, so it stays as it is. This run's is %s", link, target)
-    else:
-        link.symlink_to(os.path.relpath(target, link.parent))
+    return ours
 
 
-def link_results(variants: list[Variant], report: Path) -> None:
-    for name in REPORT_FILES:
-        _point(RESULTS / name, report / name)
-    for variant in variants:
-        folder, links = named_folder(variant), _links_of(variant)
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in NAMED:
-            _point(folder / name, links.get(folder / name))
+class Links:
+    """A run's links and their targets. The rules make only those whose place is free, or holds a link of ours."""
+
+    def __init__(self, variants: Sequence[Variant] = (), report: Path | None = None) -> None:
+        self._folders = [named_folder(variant) for variant in variants]
+        wanted = {RESULTS / name: report / name for name in REPORT_FILES} if report else {}
+        wanted |= {link: target for variant in variants for link, target in _links_of(variant).items()}
+        self.taken = {link: target for link, target in wanted.items() if os.path.lexists(link) and not _is_ours(link)}
+        self.targets = {link: target for link, target in wanted.items() if link not in self.taken}
+
+    def record(self, link: Path) -> Path:
+        """Of the job whose result it names."""
+        return Path(*self.targets[link].parts[:3], RECORD)
+
+    def outdated(self) -> list[Path]:
+        """Those that are missing, or lead to another run's result."""
+        return [link for link, target in self.targets.items() if not link.is_symlink() or _target(link) != target]
+
+    def remove_dangling(self) -> None:
+        """Snakemake stops at a link that leads nowhere."""
+        for link in self.targets:
+            if not link.exists():
+                remove_if_ours(link)
+
+    def freshen(self) -> None:
+        """Snakemake dates a link by its target, so a user's rule would miss a change back to an older result."""
+        for link in self.outdated():
+            with suppress(FileNotFoundError):
+                os.utime(self.targets[link])
+
+    def remove_others(self) -> None:
+        """Those that an earlier run of the same name left, to results that this one does not have."""
+        for link in (folder / name for folder in self._folders for name in NAMED):
+            if link not in self.targets:
+                remove_if_ours(link)
 
 
 def unlink_results(removed: list[Variant], remaining: list[Variant]) -> None:
