@@ -1,8 +1,8 @@
-"""Figures of atoms, curves and restored images, as PNG bytes."""
+"""Figures of atoms, curves and restored images."""
 
 import io
 import math
-from collections.abc import Sequence
+import textwrap
 from typing import Any
 
 import matplotlib
@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-matplotlib.rcParams.update({"text.parse_math": False, "font.size": 10, "axes.titlesize": 10})
+# Publishers ask for TrueType fonts in a PDF.
+matplotlib.rcParams.update({"text.parse_math": False, "font.size": 10, "axes.titlesize": 10, "pdf.fonttype": 42})
 
 ZOOM_SIDE = 80
 LABELS = {
@@ -20,9 +21,11 @@ LABELS = {
 }
 
 
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110, pil_kwargs={"compress_level": 3})
+def encoded(figure: Figure, kind: str) -> bytes:
+    """As a `png`, `svg` or `pdf` file."""
+    buffer, options = io.BytesIO(), {"pil_kwargs": {"compress_level": 3}} if kind == "png" else {}
+    figure.savefig(buffer, format=kind, dpi=110, **options)  # type: ignore[arg-type]
+    figure.set_layout_engine("none")  # it is laid out, so another kind need not wait for that
     return buffer.getvalue()
 
 
@@ -42,15 +45,15 @@ def _mosaic(patches: np.ndarray) -> np.ndarray:
     return grid.reshape(-1, columns * (size + 1), channels)[:-1, :-1]
 
 
-def draw_banks(banks: dict[str, np.ndarray]) -> bytes:
+def draw_banks(banks: dict[str, np.ndarray]) -> Figure:
     """Side by side, each (count, size, size, channels), with every atom at full contrast."""
     figure = Figure((4.2 * len(banks), 4.5), layout="constrained")
     for axes, (title, patches) in zip(figure.subplots(1, len(banks), squeeze=False)[0], banks.items()):
         _show(axes, _mosaic(patches), title, (-1, 1), sharp=True)
-    return _png(figure)
+    return figure
 
 
-def draw_curves(curves: dict[str, list[dict[str, float]]]) -> bytes:
+def draw_curves(curves: dict[str, list[dict[str, float]]]) -> Figure:
     """Dictionaries share a panel, and each network has its own."""
     panels: dict[tuple[str, str], list[str]] = {}
     for name, points in curves.items():
@@ -66,9 +69,10 @@ def draw_curves(curves: dict[str, list[dict[str, float]]]) -> bytes:
             ylabel=LABELS[measure],
         )
         axes.grid(alpha=0.3)
+        axes.locator_params(axis="x", integer=True, nbins=5)
         if measure == "error_db":
             axes.legend()
-    return _png(figure)
+    return figure
 
 
 def _busiest(picture: np.ndarray, side: int) -> tuple[int, int]:
@@ -83,45 +87,30 @@ def _busiest(picture: np.ndarray, side: int) -> tuple[int, int]:
     )
 
 
-def draw_comparison(title: str, pictures: dict[str, np.ndarray], limits: tuple[float, float]) -> bytes:
+def draw_comparison(title: str, pictures: dict[str, np.ndarray], limits: tuple[float, float]) -> Figure:
     """Whole pictures above, and the most detailed part of each below."""
     reference = pictures.get("clean", list(pictures.values())[-1])
     side = min(ZOOM_SIDE, *reference.shape[:2])
     (top, left), aspect = _busiest(reference, side), np.clip(len(reference) / reference.shape[1], 0.3, 1.6)
     figure = Figure((2.4 * len(pictures), 2.4 * (1 + aspect) + 0.7), layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(textwrap.fill(title, int(9 * figure.get_figwidth())))
     grid = figure.subplots(2, len(pictures), squeeze=False, height_ratios=[aspect, 1])
     for (whole, zoomed), (label, picture) in zip(grid.T, pictures.items()):
-        _show(whole, picture, label, limits)
+        _show(whole, picture, textwrap.fill(label, 24), limits)
         whole.add_patch(Rectangle((left - 0.5, top - 0.5), side, side, fill=False, color="tab:orange"))
         _show(zoomed, picture[top : top + side, left : left + side], "", limits, sharp=True)
-    return _png(figure)
+    return figure
 
 
-def draw_residuals(title: str, residuals: dict[str, tuple[np.ndarray, np.ndarray]]) -> bytes:
+def draw_residuals(title: str, residuals: dict[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
     """What each method removed, and its autocorrelation. Pure noise shows no shapes, and a single dot."""
     figure = Figure((3.2 * len(residuals) + 0.8, 6.6), layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(textwrap.fill(title, int(9 * figure.get_figwidth())))
     grid = figure.subplots(2, len(residuals), squeeze=False)
     for (above, below), (method, (residual, correlation)) in zip(grid.T, residuals.items()):
-        _show(above, residual, f"removed by {method}", (-3 * residual.std(), 3 * residual.std()))
+        _show(above, residual, textwrap.fill(f"removed by {method}", 30), (-3 * residual.std(), 3 * residual.std()))
         edge = len(correlation) / 2
         shown = below.imshow(correlation, cmap="RdBu_r", vmin=-0.3, vmax=0.3, extent=(-edge, edge, edge, -edge))
         below.set(title="autocorrelation", xlabel="shift (pixels)")
     figure.colorbar(shown, ax=grid[1].tolist(), shrink=0.8)
-    return _png(figure)
-
-
-def draw_tradeoff(label: str, points: dict[str, Sequence[tuple[int, float, float, float]]]) -> bytes:
-    """Quality against time. Each method has (rank, seconds to learn, seconds an image, quality) points."""
-    figure = Figure((9, 3.3), layout="constrained")
-    for column, (axes, name) in enumerate(zip(figure.subplots(1, 2, sharey=True), ("to learn", "for each image")), 1):
-        for method, rows in points.items():
-            axes.scatter([row[column] for row in rows], [row[3] for row in rows], label=method)
-            for row in rows:
-                axes.annotate(str(row[0]), (row[column], row[3]), xytext=(5, 2), textcoords="offset points", fontsize=8)
-        axes.set(xlabel=f"seconds {name}", ylabel=label if column == 1 else "")
-        axes.margins(0.12)
-        axes.grid(alpha=0.3)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
-    return _png(figure)
+    return figure

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sparseloom.pipeline.jobs.records import read_record
 from sparseloom.pipeline.names import spreadsheet_cell
@@ -49,16 +49,19 @@ def mean_scores(stages: dict[str, str]) -> dict[Test, dict[str, dict[str, float]
     }
 
 
+def as_csv(rows: list[dict[str, Any]]) -> bytes:
+    """Text stays text in a spreadsheet, in the heading too. The byte-order mark tells Excel the encoding."""
+    names, text = list(dict.fromkeys(name for row in rows for name in row)), io.StringIO()
+    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
+    csv.writer(text).writerows([spreadsheet_cell(c) if isinstance(c, str) else c for c in line] for line in lines)
+    return text.getvalue().encode("utf-8-sig", "backslashreplace")
+
+
 def scores_csv(variants: list[tuple[dict[str, str], dict[str, str]]]) -> bytes:
-    """One row an image, for (swept values, stages) pairs. The byte-order mark tells Excel the encoding."""
-    rows = []
+    """One row an image, for (swept values, stages) pairs."""
+    rows: list[dict[str, Any]] = []
     for swept, stages in variants:
         for score in image_scores(stages):
             labels = swept | dict(zip(("task", "test", "condition"), score.test))
-            labels |= {"method": score.method, "image": score.image}
-            rows.append({key: spreadsheet_cell(text) for key, text in labels.items()} | score.values)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode("utf-8-sig", "backslashreplace")
+            rows.append(labels | {"method": score.method, "image": score.image} | score.values)
+    return as_csv(rows)

@@ -4,24 +4,19 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from statistics import fmean
 
 from sparseloom.pipeline.jobs.links import named_folder
 from sparseloom.pipeline.jobs.records import read_record
 from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.locations import BY_NAME, RESULTS
+from sparseloom.pipeline.reporting.measures import columns
 from sparseloom.pipeline.reporting.scores import mean_scores
-
-FORMATS = {
-    "psnr": ("PSNR", ".2f"),
-    "ssim": ("SSIM", ".4f"),
-    "residual_correlation": ("residual corr.", ".4f"),
-    "seconds": ("s/image", ".3f"),
-}
 
 
 def _table(rows: list[dict[str, str]]) -> str:
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    lines = [columns, *([row.get(column, "") for column in columns] for row in rows)]
+    names = list(dict.fromkeys(key for row in rows for key in row))
+    lines = [names, *([row.get(name, "") for name in names] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
@@ -31,12 +26,13 @@ def results_table(variants: list[Variant]) -> str:
     for variant in variants:
         for test, methods in mean_scores(variant.stages).items():
             for method, scores in methods.items():
-                cells = {label: format(scores[key], style) for key, (label, style) in FORMATS.items() if key in scores}
+                cells = {label: format(scores[key], style) for key, (label, style) in columns(scores).items()}
                 rows.append(variant.swept | {"test": test.name, "condition": test.condition, "method": method} | cells)
     tables = [_table(rows)] if rows else []
-    for folder in dict.fromkeys(each.stages["recovery"] for each in variants if "recovery" in each.stages):
-        metrics = read_record(Path(folder))["metrics"]
-        tables.append(_table([{"recovery": name, "mean": f"{value:.2f}"} for name, value in sorted(metrics.items())]))
+    if folders := {each.stages["recovery"] for each in variants if "recovery" in each.stages}:
+        seen = [read_record(Path(folder))["metrics"] for folder in folders]
+        means = {name: fmean(metrics[name] for metrics in seen) for name in sorted(seen[0])}
+        tables.append(_table([{"recovery": name, "mean": f"{value:.2f}"} for name, value in means.items()]))
     return "\n\n".join(tables)
 
 

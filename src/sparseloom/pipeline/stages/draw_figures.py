@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from sparseloom.core.files import write_bytes
 from sparseloom.dictionary.model import Dictionary
@@ -16,23 +18,34 @@ from sparseloom.pipeline.reporting import figures
 from sparseloom.pipeline.reporting.scores import Score, Test, evaluations, image_scores
 
 MOST_ATOMS = 1024
+CAPTIONS = {
+    "atoms": "Each dictionary's atoms at full contrast. Learned ones are in order of use.",
+    "filters": "The network's first analysis filters and last synthesis filters, each at full contrast.",
+    "curves": "A dictionary's training error during each pass, and a network's score on held-out images.",
+    "example": "The test's first image, with each method's result. Below is the marked square, enlarged.",
+    "residual": "What each method removed, and its autocorrelation. Pure noise shows no shapes, and a single dot.",
+}
+
+Drawn = tuple[str, str, Figure]  # its name, and which caption it has
 
 
-def _models(folders: dict[str, Path]) -> Iterator[tuple[str, bytes]]:
+def _models(folders: dict[str, Path]) -> Iterator[Drawn]:
     atoms, filters = {}, {}
     for name, folder in folders.items():
         arrays, description = read_model(folder / MODEL)
         if description["kind"] == "dictionary":
             atoms[name] = Dictionary.from_saved(arrays, description).as_patches()[:MOST_ATOMS]
-        elif name == "lista":
+        elif name == "lista" and description["kind"] == "network":  # a module of the user's own has no such filters
             filters["first step: analysis"] = np.moveaxis(arrays["analysis"][0], 1, -1)
             filters["last step: synthesis"] = np.moveaxis(arrays["synthesis"][-1], 1, -1)
-    yield from ((name, figures.draw_banks(banks)) for name, banks in (("atoms", atoms), ("filters", filters)) if banks)
+    for name, banks in (("atoms", atoms), ("filters", filters)):
+        if banks:
+            yield name, name, figures.draw_banks(banks)
     if curves := {name: points for name, folder in folders.items() if (points := read_curve(folder))}:
-        yield "curves", figures.draw_curves(curves)
+        yield "curves", "curves", figures.draw_curves(curves)
 
 
-def _examples(stages: dict[str, str]) -> Iterator[tuple[str, bytes]]:
+def _examples(stages: dict[str, str]) -> Iterator[Drawn]:
     firsts: dict[Test, dict[str, Score]] = defaultdict(dict)
     for score in image_scores(stages):
         firsts[score.test].setdefault(score.method, score)
@@ -52,15 +65,17 @@ def _examples(stages: dict[str, str]) -> Iterator[tuple[str, bytes]]:
                 residuals[method] = own["degraded"] - own["restored"], own["autocorrelation"]
         title, name = f"{test.name}: {score.image}, {test.condition}", file_name("-".join(test))
         low, high = np.percentile(own["degraded"], [0.2, 99.8]) if residuals else (0, 255)
-        yield name, figures.draw_comparison(title, pictures, (low, high))
+        yield name, "example", figures.draw_comparison(title, pictures, (low, high))
         if residuals:
-            yield f"{name}-residual", figures.draw_residuals(title, residuals)
+            yield f"{name}-residual", "residual", figures.draw_residuals(title, residuals)
 
 
 def run(job: Job) -> Record:
     models = {role.partition("/")[2]: job.input(role) for role in job.inputs if role.startswith("model/")}
-    drawn = []
-    for name, png in (*_examples(job.inputs), *_models(models)):
-        write_bytes(job.folder / f"{name}.png", png)
-        drawn.append(f"{name}.png")
-    return {"figures": drawn}
+    drawn, captions = [], {}
+    for name, subject, figure in chain(_examples(job.inputs), _models(models)):
+        for kind in ("png", "pdf") if subject == "curves" else ("png",):  # the others are made of pixels
+            write_bytes(job.folder / f"{name}.{kind}", figures.encoded(figure, kind))
+            drawn.append(f"{name}.{kind}")
+        captions[f"{name}.png"] = CAPTIONS[subject]
+    return {"figures": drawn, "captions": captions}

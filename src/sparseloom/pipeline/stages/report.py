@@ -1,90 +1,95 @@
-"""One self-contained page that ranks the variants, and a CSV of every image's scores."""
+"""One self-contained page that ranks the results, with its tables as CSV and LaTeX, and its plots as vectors."""
 
 import base64
-from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean, stdev
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
+from matplotlib.figure import Figure
 
 from sparseloom.core.files import write_bytes
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import Record, read_record
-from sparseloom.pipeline.reporting.figures import draw_tradeoff
-from sparseloom.pipeline.reporting.scores import Test, mean_scores, scores_csv
+from sparseloom.pipeline.names import file_name
+from sparseloom.pipeline.reporting import plots
+from sparseloom.pipeline.reporting.figures import encoded
+from sparseloom.pipeline.reporting.measures import RECOVERY
+from sparseloom.pipeline.reporting.provenance import Specs
+from sparseloom.pipeline.reporting.ranking import Ranking, Sweep, labelled, rank, recoveries
+from sparseloom.pipeline.reporting.scores import evaluations, scores_csv
+from sparseloom.pipeline.reporting.tables import summary_csv, summary_tex
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
 MOST_ILLUSTRATED = 6
-EVERY_VARIANT = "every variant"
-COLUMNS = {
-    "psnr": "PSNR (dB)",
-    "ssim": "SSIM",
-    "psnr_without_known": "PSNR, known pixels not put back",
-    "residual_correlation": "Residual correlation",
-    "residual_std": "Residual deviation",
-    "learning": "Seconds to learn",
-    "seconds": "Seconds an image",
-}
-
-Stages = dict[str, str]
+PLOTS, VECTORS = "plots", ("svg", "pdf")
 
 
-def _embedded(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+class Picture(NamedTuple):
+    name: str
+    source: str
+    caption: str
+
+    @classmethod
+    def of(cls, path: Path, caption: str) -> "Picture":
+        kind = {".png": "png", ".svg": "svg+xml"}[path.suffix]
+        return cls(path.stem, f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}", caption)
 
 
-def _learning_seconds(stages: Stages, test: Test, method: str) -> float:
-    roles = [f"model/{method}", *(["model/inpaint"] if (test.task, method) == ("inpaint", "lista") else [])]
-    return sum(read_record(Path(stages[role])).get("metrics", {}).get("total_seconds", 0.0) for role in roles)
+def _plots(ranking: Ranking, sweep: Sweep) -> Iterator[tuple[str, Figure, str]]:
+    """Each with its name and caption."""
+    score, seeds = ranking.measure.label, any(len(row.trials) > 1 for row in ranking.rows)
+    bars = " Bars are the standard deviation between seeds." if seeds else ""
+    for setting, values in sweep.values.items():
+        if lines := plots.lines_along(ranking, sweep, setting):
+            most = f" (the best {plots.MOST_LINES} lines)" if len(lines) == plots.MOST_LINES else ""
+            caption = f"{score} against {setting}, for the methods that it changes{most}.{bars}"
+            yield setting, plots.against_setting(ranking, setting, values, lines), caption
+    if len(ranking.rows) > 1:
+        most = f", for the best {plots.MOST_POINTS} results" if len(ranking.rows) > plots.MOST_POINTS else ""
+        yield "time", plots.against_time(ranking), f"{score} against time{most}.{bars}"
 
 
-def _ranking(test: Test, entries: dict[tuple[str, str], list[dict[str, float]]]) -> dict[str, Any]:
-    """`entries` holds each seed's mean scores, by group and method."""
-    rows: list[dict[str, Any]] = []
-    for (group, method), seeds in entries.items():
-        others = [each for (_, name), each in entries.items() if name == method]
-        if len(others) > 1 and all(each == seeds for each in others):  # one shared result: the sweep did not reach it
-            if any(row["method"] == method for row in rows):
-                continue
-            group = EVERY_VARIANT
-        values = {key: [seed[key] for seed in seeds] for key in COLUMNS if key in seeds[0]}
-        cells = {key: (fmean(each), stdev(each) if len(each) > 1 else None) for key, each in values.items()}
-        rows.append({"group": group, "method": method, "seeds": len(seeds), "cells": cells})
-    quality = next(iter(rows[0]["cells"]))
-    rows.sort(key=lambda row: row["cells"][quality][0], reverse=quality == "psnr")
-    points: dict[str, Any] = defaultdict(list)
-    for rank, row in enumerate(rows, 1):
-        points[row["method"]].append((rank, *(row["cells"][key][0] for key in ("learning", "seconds", quality))))
-    return {"test": test, "rows": rows, "plot": _embedded(draw_tradeoff(COLUMNS[quality], points))}
+def _saved_plots(folder: Path, ranking: Ranking, sweep: Sweep) -> Iterator[Picture]:
+    for against, figure, caption in _plots(ranking, sweep):
+        name = file_name("-".join([*ranking.test, against]))
+        for kind in VECTORS:
+            write_bytes(folder / f"{name}.{kind}", encoded(figure, kind))
+        yield Picture.of(folder / f"{name}.svg", caption)
+
+
+def _galleries(rankings: list[Ranking], sweep: Sweep) -> dict[str, list[Picture]]:
+    """The first seed's figures, for the best groups."""
+    ranked = (group for ranking in rankings for row in ranking.rows for group in row.groups[:1])
+    galleries = {}
+    for group in list(dict.fromkeys([*ranked, *sweep.groups]))[:MOST_ILLUSTRATED]:
+        folder = Path(sweep.groups[group][0]["figures"])
+        captions = read_record(folder)["captions"]
+        galleries[labelled("", dict(group))] = [Picture.of(folder / name, text) for name, text in captions.items()]
+    return galleries
 
 
 def run(job: Job) -> Record:
-    groups: dict[str, list[Stages]] = defaultdict(list)
-    for variant in job.settings["variants"]:
-        label = ", ".join(f"{key}={value}" for key, value in variant["swept"].items() if key != "seed")
-        groups[label].append(variant["stages"])
-    tests: dict[Test, Any] = defaultdict(lambda: defaultdict(list))
-    for group, seeds in groups.items():
-        for stages in seeds:
-            for test, methods in mean_scores(stages).items():
-                for method, scores in methods.items():
-                    tests[test][group, method].append(scores | {"learning": _learning_seconds(stages, test, method)})
-    rankings = [_ranking(test, entries) for test, entries in tests.items()]
-    ranked = [row["group"] for ranking in rankings for row in ranking["rows"] if row["group"] in groups]
-    best = list(dict.fromkeys([*ranked, *groups]))
-    galleries = {}
-    for group in best[:MOST_ILLUSTRATED]:
-        folder = Path(groups[group][0]["figures"])
-        galleries[group] = {name: _embedded((folder / name).read_bytes()) for name in read_record(folder)["figures"]}
-    recoveries = {
-        group: read_record(Path(seeds[0]["recovery"]))["metrics"]
-        for group, seeds in groups.items()
-        if "recovery" in seeds[0]
-    }
+    variants = [(each["swept"], each["stages"]) for each in job.settings["variants"]]
+    sweep, specs = Sweep(variants), Specs(folder for _, stages in variants for folder in stages.values())
+    tests = {str(folder): key[2] for _, stages in variants for key, folder in evaluations(stages).items()}
+    rankings = rank(sweep, specs.seeded)
+    (job.folder / PLOTS).mkdir(exist_ok=True)
+    drawn = [list(_saved_plots(job.folder / PLOTS, ranking, sweep)) for ranking in rankings]
     page = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True, trim_blocks=True).render(
-        rankings=rankings, galleries=galleries, recoveries=recoveries, columns=COLUMNS, groups=groups
+        rankings=rankings,
+        plots=drawn,
+        sweep=sweep,
+        n_variants=len(variants),
+        recoveries=recoveries(sweep),
+        recovery_columns=RECOVERY,
+        galleries=_galleries(rankings, sweep),
+        settings=specs.settings(),
+        data=specs.data(tests),
+        code_version=job.execution["code_version"],
     )
     write_bytes(job.folder / "report.html", page.encode(errors="backslashreplace"))
-    write_bytes(job.folder / "scores.csv", scores_csv([(v["swept"], v["stages"]) for v in job.settings["variants"]]))
-    return {}
+    write_bytes(job.folder / "scores.csv", scores_csv(variants))
+    write_bytes(job.folder / "summary.csv", summary_csv(rankings))
+    write_bytes(job.folder / "summary.tex", summary_tex(rankings))
+    return {"plots": [f"{PLOTS}/{each.name}.{kind}" for own in drawn for each in own for kind in VECTORS]}
