@@ -23,15 +23,16 @@ dictionary:
   # n_atoms: 256                     # Size of the dictionary
   # sparsity: 10                     # Atoms for each patch, s
   # n_shards: 20                     # Disjoint shards, L
+  # init: principal                  # First atoms: principal directions and patches, or dct
   # local_atoms: null                # Size of a shard's dictionary
   # local_sparsity: null             # s1; s1 x s2 must equal s
   # merge_sparsity: null             # s2
-  # local_passes: 30                 # Over each shard
-  # merge_passes: 30                 # Over the shards' atoms
-  # refine_passes: 15                # Over all shards, after the merge; 0 is the paper's method
+  # local_passes: 5                  # Over each shard
+  # merge_passes: 10                 # Over the shards' atoms
+  # refine_passes: null              # Over all shards, after the merge; 0 is the paper's method
   # standard_passes: 100             # Of the whole-data baseline
   # shards_per_job: null             # Job size; does not change the result
-  # refine_as_jobs: false            # Spread each refining pass over jobs too; does not change the result
+  # refine_as_jobs: false            # Make jobs of the refining passes too; does not change the result
 
 # The convolutional network. Here and below, sigma is on a scale of 0 to 255.
 lista:

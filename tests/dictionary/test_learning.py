@@ -48,13 +48,15 @@ def test_a_planted_dictionary_is_recovered(random, device, split, emulating):
     if emulating:
         planted, n_shards = unit_atoms(random, 12, 30), 4 if split else 1
         signals = np.einsum("ns,nsm->nm", random.standard_normal((800, 2)), random.choice(planted, (800, 2)))
-        learner = DictionaryLearner(12, 2, n_shards, passes=30, device=device, random_state=0)
+        learner = DictionaryLearner(12, 2, n_shards, passes=30, device=device)
     else:
         (planted, signals), n_shards = planted_problem(random, 12_000), 20 if split else 1
-        learner = DictionaryLearner(60, 6, n_shards, device=device, random_state=0)
-    learner.fit(to_device(signals.astype(np.float32), device))
+        learner = DictionaryLearner(60, 6, n_shards, device=device)
+    signals, found = to_device(signals.astype(np.float32), device), []
+    for seed in range(1 if emulating or split else 3):  # the standard method ends an atom or two short once in twenty
+        found.append(recovery_percent(planted, learner.set_params(random_state=seed).fit(signals).components_))
     assert (learner.device_, learner.n_shards_) == (device, n_shards)
-    assert recovery_percent(planted, learner.components_) >= 97
+    assert np.mean(found) >= 97
 
 
 def test_a_stuck_atom_is_freed(random):

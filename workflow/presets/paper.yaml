@@ -3,7 +3,7 @@ data:
   train: train400
   test: {acsc9: acsc9, bsd5: bsd5, heide22: heide22}
 # Mukherjee and Seelamantula, section 3.2.1. They state no sparsity, and do not refine.
-dictionary: {local_atoms: 128, local_passes: 100, merge_passes: 100, refine_passes: 0}
+dictionary: {init: dct, local_atoms: 128, local_passes: 100, merge_passes: 100, refine_passes: 0}
 # Sreter and Giryes, section 5.1.
 lista:
   steps: 3

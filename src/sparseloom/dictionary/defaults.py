@@ -1,6 +1,8 @@
 """Settings of split-and-merge that follow from the problem."""
 
 import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from sparseloom.core.errors import InputError
 
@@ -30,3 +32,35 @@ def local_atom_count(n_atoms: int, length: int, n_shards: int, local_sparsity: i
 def refining_passes(n_signals: int) -> int:
     """About 1.2 million signals coded in all."""
     return min(max(round(1.2e6 / n_signals), 2), 60)
+
+
+def refining_cuts(n_signals: int, n_atoms: int, passes: int) -> list[int]:
+    """Into how many parts each pass is cut. Small parts move the atoms soonest, and large ones settle them."""
+    most = max(n_signals // (SIGNALS_PER_UPDATE * n_atoms), 1)
+    return [round(most ** (left / max(passes - 1, 1))) for left in reversed(range(passes))]
+
+
+class Recipe(NamedTuple):
+    """The settings of split-and-merge, with none left open."""
+
+    n_atoms: int
+    sparsity: int
+    n_shards: int
+    local_atoms: int
+    local_sparsity: int
+    local_passes: int
+    merge_sparsity: int
+    merge_passes: int
+    refine_passes: int
+
+    @classmethod
+    def completed(cls, given: Mapping[str, Any], n_signals: int, length: int) -> "Recipe":
+        """`given` has every field. Those that are None follow from the problem."""
+        s1, s2 = split_sparsity(given["sparsity"], given["local_sparsity"], given["merge_sparsity"])
+        derived = {
+            "local_atoms": local_atom_count(given["n_atoms"], length, given["n_shards"], s1),
+            "local_sparsity": s1,
+            "merge_sparsity": s2,
+            "refine_passes": refining_passes(n_signals),
+        }
+        return cls(*(derived[name] if given[name] is None else given[name] for name in cls._fields))

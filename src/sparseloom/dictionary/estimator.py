@@ -1,6 +1,6 @@
 """Dictionary learning as a scikit-learn estimator."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,26 +13,13 @@ from sparseloom.core.errors import InputError
 from sparseloom.core.numbers import atom_lengths, whole_number
 from sparseloom.core.threads import serial_blas
 from sparseloom.dictionary import defaults
-from sparseloom.dictionary.mod import Schedule, State, error_db, most_used_first, passes
-from sparseloom.dictionary.split_merge import learn_locally, merge, shards_at_once
+from sparseloom.dictionary.descent import Descent
+from sparseloom.dictionary.mod import State, error_db, most_used_first
+from sparseloom.dictionary.signals import Signals
+from sparseloom.dictionary.split_merge import split_and_merge
 from sparseloom.dictionary.start import principal_start
 
-START_SAMPLE = 5000
 SIGNALS_PER_LOCAL_ATOM = 8
-
-
-class _Counts(NamedTuple):
-    """The estimator's numbers, plain and checked. scikit-learn needs its attributes to stay as they were given."""
-
-    n_atoms: int
-    sparsity: int
-    n_shards: int
-    local_atoms: int | None
-    local_sparsity: int | None
-    local_passes: int
-    merge_sparsity: int | None
-    merge_passes: int
-    passes: int | None
 
 
 class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -73,7 +60,9 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         self.merge_sparsity, self.merge_passes, self.passes = merge_sparsity, merge_passes, passes
         self.init, self.device, self.random_state = init, device, random_state
 
-    def _counts(self) -> _Counts:
+    def _counts(self) -> dict[str, Any]:
+        """The numbers of a `Recipe`, plain and checked. scikit-learn needs the attributes to stay as given."""
+
         def checked(name: str, **limits: Any) -> int:
             return whole_number(name, getattr(self, name), **limits)
 
@@ -82,17 +71,17 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
         n_atoms, n_shards = checked("n_atoms"), checked("n_shards")
         within = {"most": n_atoms, "of": "atoms"}
-        return _Counts(
-            n_atoms,
-            checked("sparsity", **within),
-            n_shards,
-            optional("local_atoms", **within),
-            optional("local_sparsity", **within),
-            checked("local_passes"),
-            optional("merge_sparsity", **within),
-            checked("merge_passes"),
-            optional("passes", least=int(n_shards == 1)),
-        )
+        return {
+            "n_atoms": n_atoms,
+            "sparsity": checked("sparsity", **within),
+            "n_shards": n_shards,
+            "local_atoms": optional("local_atoms", **within),
+            "local_sparsity": optional("local_sparsity", **within),
+            "local_passes": checked("local_passes"),
+            "merge_sparsity": optional("merge_sparsity", **within),
+            "merge_passes": checked("merge_passes"),
+            "refine_passes": optional("passes", least=int(n_shards == 1)),
+        }
 
     def _signals(self, X: Any, reset: bool) -> Array:
         """Checked, and where they were given."""
@@ -103,66 +92,45 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             raise InputError("X contains NaN or infinity")
         return X.astype(dtype, copy=False)
 
-    def _start(self, counts: _Counts, sample: Array, random: np.random.RandomState) -> Array:
+    def _start(self, signals: Signals, n_atoms: int) -> Array:
         if self.init is None:
-            return to_device(principal_start(to_host(sample), counts.n_atoms, random), self.device_)
+            return to_device(principal_start(signals, n_atoms), self.device_)
         atoms = check_array(to_host(self.init), dtype=np.float64, input_name="init")
         lengths = atom_lengths(atoms)[:, None]
-        if atoms.shape != (counts.n_atoms, sample.shape[1]) or not lengths.all():
-            raise InputError(f"init must be {counts.n_atoms} non-zero rows of length {sample.shape[1]}")
-        return to_device((atoms / lengths).astype(sample.dtype), self.device_)
+        if atoms.shape != (n_atoms, self.n_features_in_) or not lengths.all():
+            raise InputError(f"init must be {n_atoms} non-zero rows of length {self.n_features_in_}")
+        return to_device((atoms / lengths).astype(signals.table.dtype), self.device_)
 
-    def _split_and_merge(self, counts: _Counts, signals: Array, order: Array, start: Array) -> State | None:
-        """None if the signals fill only one shard."""
-        s1, s2 = defaults.split_sparsity(counts.sparsity, counts.local_sparsity, counts.merge_sparsity)
-        count = counts.local_atoms or defaults.local_atom_count(counts.n_atoms, signals.shape[1], counts.n_shards, s1)
-        self.n_shards_ = max(min(counts.n_shards, len(signals) // (SIGNALS_PER_LOCAL_ATOM * count)), 1)
-        if self.n_shards_ == 1:
-            return None
-        members = order[: len(order) - len(order) % self.n_shards_].reshape(self.n_shards_, -1)
-        step, schedule = shards_at_once(signals[members[0]], count), Schedule(s1, counts.local_passes)
-        local = [
-            learn_locally(signals[members[first : first + step]], start[:count], schedule)[0]
-            for first in range(0, len(members), step)
-        ]
-        return merge(np.concatenate(local), start, Schedule(s2, counts.merge_passes))
+    def _shuffled(self, table: Array) -> Signals:
+        order = to_device(check_random_state(self.random_state).permutation(len(table)), self.device_)
+        peak = max(float(table.max()), -float(table.min()))
+        if peak and not 1e-9 < peak < 1e9:  # sums of squares must stay in single precision's range
+            table = table / peak
+        return Signals(table, order, pieces_at_once=len(table) if on_gpu(table) else 1)
 
-    @staticmethod
-    def _refining_batches(counts: _Counts, order: Array) -> list[Any]:
-        """Which signals each update sees. Small parts move the atoms soonest, and large ones settle them."""
-        count = defaults.refining_passes(len(order)) if counts.passes is None else counts.passes
-        most = max(len(order) // (defaults.SIGNALS_PER_UPDATE * counts.n_atoms), 1)
-        cuts = np.rint(np.geomspace(1, most, count)[::-1]).astype(int).tolist()
-        return [order[part::parts] if parts > 1 else slice(None) for parts in cuts for part in range(parts)]
+    def _begin(self, signals: Signals, counts: dict[str, Any]) -> tuple[State, Descent]:
+        """The atoms that the passes over all signals start from, and those passes."""
+        recipe = defaults.Recipe.completed(counts, len(signals), self.n_features_in_)
+        start = self._start(signals, recipe.n_atoms)
+        self.n_shards_ = max(min(recipe.n_shards, len(signals) // (SIGNALS_PER_LOCAL_ATOM * recipe.local_atoms)), 1)
+        if self.n_shards_ > 1:
+            return split_and_merge(signals, start, recipe._replace(n_shards=self.n_shards_))
+        passes = counts["refine_passes"] or defaults.STANDARD_PASSES
+        return State(start[None]), Descent.standard(signals, recipe.sparsity, passes)
 
     def fit(self, X: Any, y: Any = None) -> "DictionaryLearner":
         """Learn from (n_signals, length) signals, as a NumPy or CuPy array."""
-        counts = self._counts()
-        signals, random = self._signals(X, reset=True), check_random_state(self.random_state)
+        counts, table, sums = self._counts(), self._signals(X, reset=True), []
         self.device_ = choose_device(self.device)
-        signals, order = (
-            to_device(signals, self.device_),
-            to_device(random.permutation(len(signals)), self.device_),
-        )
-        peak = max(float(signals.max()), -float(signals.min()))
-        if peak and not 1e-9 < peak < 1e9:  # sums of squares must stay in single precision's range
-            signals = signals / peak
+        signals = self._shuffled(to_device(table, self.device_))
         with serial_blas():
-            start = self._start(counts, signals[order[:START_SAMPLE]], random)
-            state = self._split_and_merge(counts, signals, order, start)
-            if state is None:
-                state, batches = State(start[None]), [slice(None)] * (counts.passes or defaults.STANDARD_PASSES)
-                schedule = Schedule(counts.sparsity, len(batches))
-            else:
-                batches = self._refining_batches(counts, order)
-                schedule = Schedule(counts.sparsity, len(batches), defaults.RELAXATION)
-            sums = []
-            for refined in passes(lambda number: [signals[batches[number]][None]], state.atoms, schedule):
-                state = refined
+            state, descent = self._begin(signals, counts)
+            for updated in descent.updates(state.atoms):
+                state = updated
                 sums.append((state.energy, state.error))
         self.components_ = most_used_first(state)
         # Read together at the end, so that a GPU never waits for the host.
-        self.errors_ = error_db(*map(array_module(signals).concatenate, zip(*sums))) if sums else np.empty(0)
+        self.errors_ = error_db(*map(array_module(state.atoms).concatenate, zip(*sums))) if sums else np.empty(0)
         return self
 
     def transform(self, X: Any) -> Array:

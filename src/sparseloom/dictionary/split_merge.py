@@ -1,10 +1,18 @@
-"""Split-and-merge dictionary learning (Mukherjee and Seelamantula, Algorithm 1)."""
+"""Split-and-merge dictionary learning (Mukherjee and Seelamantula, Algorithm 1).
+
+`split_and_merge` takes the steps in turn. The workflow takes the same steps, each in jobs of its own.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from sparseloom.core.devices import Array, array_module, free_gpu_bytes, on_gpu, to_host
 from sparseloom.core.threads import parallel_map, thread_count
+from sparseloom.dictionary.defaults import Recipe
+from sparseloom.dictionary.descent import Descent
 from sparseloom.dictionary.mod import Schedule, State, error_db, learn
+from sparseloom.dictionary.signals import Signals
 
 TABLES = 8  # of n_atoms × (n_atoms + length) doubles, that a problem's update holds at once
 
@@ -19,6 +27,15 @@ def shards_at_once(shard: Array, n_atoms: int) -> int:
     count, length = shard.shape
     needed = count * (4 * length + n_atoms) * shard.itemsize + TABLES * 8 * n_atoms * (n_atoms + length)
     return max(free_gpu_bytes() // (2 * needed), 1)
+
+
+def split(signals: Signals, n_shards: int, numbers: range, n_atoms: int) -> Iterator[tuple[range, Array]]:
+    """Step 1: these shards, a few at a time, as their numbers and (shards, count, length) signals."""
+    size = len(signals) // n_shards
+    step = shards_at_once(signals.rows(0, size), n_atoms)
+    for first in range(0, len(numbers), step):
+        some = numbers[first : first + step]
+        yield some, signals.rows(some.start * size, some.stop * size).reshape(len(some), size, -1)
 
 
 def learn_locally(shards: Array, start: Array, schedule: Schedule) -> tuple[np.ndarray, np.ndarray]:
@@ -38,3 +55,12 @@ def learn_locally(shards: Array, start: Array, schedule: Schedule) -> tuple[np.n
 def merge(scaled_atoms: np.ndarray, start: Array, schedule: Schedule) -> State:
     """Step 3: learn the dictionary that codes all (n_shards, local atoms, length) scaled atoms."""
     return learn(array_module(start).asarray(scaled_atoms.reshape(1, -1, scaled_atoms.shape[2])), start[None], schedule)
+
+
+def split_and_merge(signals: Signals, start: Array, recipe: Recipe) -> tuple[State, Descent]:
+    """The merged dictionary, and the passes that refine it."""
+    schedule = Schedule(recipe.local_sparsity, recipe.local_passes, bound=signals.bound)
+    stacks = split(signals, recipe.n_shards, range(recipe.n_shards), recipe.local_atoms)
+    local = [learn_locally(stack, start[: recipe.local_atoms], schedule)[0] for _, stack in stacks]
+    merged = merge(np.concatenate(local), start, Schedule(recipe.merge_sparsity, recipe.merge_passes))
+    return merged, Descent.refining(signals, recipe.n_atoms, recipe.sparsity, recipe.refine_passes)

@@ -1,6 +1,6 @@
 """The `dictionary` section of the settings."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
@@ -18,15 +18,16 @@ class Dictionary(Section):
     n_atoms: Count = setting(256, "Size of the dictionary", le=16384)
     sparsity: Count = setting(10, "Atoms for each patch, s")
     n_shards: Count = setting(20, "Disjoint shards, L", le=MAX_SHARDS)
+    init: Literal["principal", "dct"] = setting("principal", "First atoms: principal directions and patches, or dct")
     local_atoms: Count | None = setting(None, "Size of a shard's dictionary")
     local_sparsity: Count | None = setting(None, "s1; s1 x s2 must equal s")
     merge_sparsity: Count | None = setting(None, "s2")
-    local_passes: Count = setting(30, "Over each shard")
-    merge_passes: Count = setting(30, "Over the shards' atoms")
-    refine_passes: Whole = setting(15, "Over all shards, after the merge; 0 is the paper's method")
+    local_passes: Count = setting(defaults.LOCAL_PASSES, "Over each shard")
+    merge_passes: Count = setting(defaults.MERGE_PASSES, "Over the shards' atoms")
+    refine_passes: Whole | None = setting(None, "Over all shards, after the merge; 0 is the paper's method")
     standard_passes: Count = setting(defaults.STANDARD_PASSES, "Of the whole-data baseline")
     shards_per_job: Count | None = setting(None, "Job size; does not change the result")
-    refine_as_jobs: bool = setting(False, "Spread each refining pass over jobs too; does not change the result")
+    refine_as_jobs: bool = setting(False, "Make jobs of the refining passes too; does not change the result")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

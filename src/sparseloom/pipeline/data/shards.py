@@ -1,19 +1,20 @@
 """The shards of patches on disk."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from sparseloom.core.devices import Array, array_module, free_gpu_bytes, to_device
+from sparseloom.core.devices import Array, array_module, choose_device, free_gpu_bytes, to_device
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.dictionary.mod import Schedule
+from sparseloom.dictionary.signals import PIECE, Signals
+from sparseloom.dictionary.start import principal_start
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import read_record
 from sparseloom.pipeline.locations import shard_path
 
 CPU_RESIDENT_BYTES = 2**28  # up to this much is read once, not at every pass
 GPU_WORKSPACE_BYTES = 2**30  # left free for coding
+GPU_STREAMED_BYTES = 2**26  # read together
 
 
 def local_path(folder: Path, number: int) -> Path:
@@ -27,37 +28,42 @@ def shard_range(part: str) -> range:
 
 
 class Shards:
-    def __init__(self, job: Job, device: str) -> None:
-        self._folder, self.device = job.input("patches"), device
-        self.facts = read_record(self._folder)["shards"]
-        self.count, self.channels = self.facts["count"], self.facts["channels"]
+    """One table of patches, shard after shard. A slice of it is read from disk to the device."""
 
-    def load(self, numbers: Sequence[int]) -> Array:
-        """(shards, patches, length). The host holds one at a time."""
-        stack = None
-        for row, number in enumerate(numbers):
-            shard = to_device(np.load(shard_path(self._folder, number)), self.device)
-            stack = array_module(shard).empty((len(numbers), *shard.shape), shard.dtype) if stack is None else stack
-            stack[row] = shard
-        return stack
+    def __init__(self, job: Job) -> None:
+        self._folder, self._init = job.input("patches"), job.settings["init"]
+        self.device, self._facts = choose_device(job.execution["device"]), read_record(self._folder)["shards"]
+        self.count, self.size, self.channels = (self._facts[name] for name in ("count", "size", "channels"))
+        self._length = self._facts["patch_size"] ** 2 * self.channels
+        self._energy = to_device(np.array([self._facts["energy"]]), self.device)
 
-    def stream(self, numbers: range) -> Iterator[Array]:
-        return (self.load([number]) for number in numbers)
+    def __len__(self) -> int:
+        return self.count * self.size
+
+    def __getitem__(self, rows: slice) -> Array:
+        """The host holds one shard at a time."""
+        table = array_module(self._energy).empty((rows.stop - rows.start, self._length), np.float32)
+        for first in range(rows.start - rows.start % self.size, rows.stop, self.size):
+            start, stop = max(first, rows.start), min(first + self.size, rows.stop)
+            shard = np.load(shard_path(self._folder, first // self.size), mmap_mode="r")
+            table[start - rows.start : stop - rows.start] = to_device(shard[start - first : stop - first], self.device)
+        return table
+
+    def _signals(self, table: Array, gpu_pieces: int) -> Signals:
+        at_once = 1 if self.device == "cpu" else max(gpu_pieces, 1)
+        return Signals(table, None, at_once, self._facts["noise_bound"], self._energy)
+
+    def streamed(self) -> Signals:
+        return self._signals(self, GPU_STREAMED_BYTES // (4 * self._length * PIECE))
+
+    def resident(self) -> Signals:
+        """Read once if they fit in memory, and otherwise streamed."""
+        room = CPU_RESIDENT_BYTES if self.device == "cpu" else 0.9 * free_gpu_bytes() - GPU_WORKSPACE_BYTES
+        return (
+            self._signals(self[0 : len(self)], len(self)) if 4 * self._length * len(self) <= room else self.streamed()
+        )
 
     def start(self, n_atoms: int) -> Array:
-        return to_device(dct_atoms(n_atoms, self.facts["patch_size"], self.channels), self.device)
-
-    def schedule(self, sparsity: int, passes: int, relaxation: float = 1.0) -> Schedule:
-        """For passes over all shards."""
-        energy = to_device(np.array([self.facts["energy"]]), self.device)
-        return Schedule(sparsity, passes, relaxation, self.facts["noise_bound"], energy)
-
-    def resident(self) -> list[Array] | None:
-        """All shards, if they fit in memory. A GPU gets them as one, which it codes in a few launches."""
-        room = CPU_RESIDENT_BYTES if self.device == "cpu" else 0.9 * free_gpu_bytes() - GPU_WORKSPACE_BYTES
-        if self.count * shard_path(self._folder, 0).stat().st_size > room:
-            return None
-        if self.device == "cpu":
-            return list(self.stream(range(self.count)))
-        stack = self.load(range(self.count))
-        return [stack.reshape(1, -1, stack.shape[2])]
+        if self._init == "dct":
+            return to_device(dct_atoms(n_atoms, self._facts["patch_size"], self.channels), self.device)
+        return to_device(principal_start(self.streamed(), n_atoms), self.device)

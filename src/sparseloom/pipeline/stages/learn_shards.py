@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from sparseloom.core.devices import Array, array_module, choose_device
+from sparseloom.core.devices import Array, array_module
 from sparseloom.core.progress import Progress
 from sparseloom.dictionary.mod import Schedule, rehearse
-from sparseloom.dictionary.split_merge import learn_locally, shards_at_once
+from sparseloom.dictionary.split_merge import learn_locally, split
 from sparseloom.io.modelfile import write_model
 from sparseloom.pipeline.data.shards import Shards, local_path, shard_range
 from sparseloom.pipeline.jobs.job import Job
@@ -23,16 +23,16 @@ def _learn(stack: Array, start: Array, schedule: Schedule, new_shape: bool) -> t
 
 
 def run_part(job: Job, part: str) -> Record:
-    shards, n_atoms = Shards(job, choose_device(job.execution["device"])), job.settings["n_atoms"]
-    start = shards.start(n_atoms)
-    schedule = Schedule(job.settings["sparsity"], job.settings["passes"], bound=shards.facts["noise_bound"])
-    remaining = [number for number in shard_range(part) if not local_path(job.folder, number).exists()]
-    step, progress = shards_at_once(shards.load([0])[0], n_atoms), Progress(f"{job.rule} {part}", len(remaining))
-    for first in range(0, len(remaining), step):
-        numbers = remaining[first : first + step]
-        atoms, errors, seconds = _learn(shards.load(numbers), start, schedule, first == 0 or len(numbers) < step)
+    shards, batch = Shards(job), shard_range(part)
+    signals, start = shards.streamed(), shards.start(job.settings["n_atoms"])
+    schedule = Schedule(job.settings["sparsity"], job.settings["passes"], bound=signals.bound)
+    first = next((number for number in batch if not local_path(job.folder, number).exists()), batch.stop)
+    progress, rehearsed = Progress(f"{job.rule} {part}", len(batch), first - batch.start), 0
+    for numbers, stack in split(signals, shards.count, range(first, batch.stop), len(start)):
+        atoms, errors, seconds = _learn(stack, start, schedule, len(stack) != rehearsed)
         for number, scaled, error in zip(numbers, atoms, errors):
             facts = {"seconds": seconds / len(numbers), "error_db": float(error), "device": shards.device}
             write_model(local_path(job.folder, number), {"scaled_atoms": scaled}, kind="shard", **facts)
-        progress.update(first + len(numbers))
+        rehearsed = len(stack)
+        progress.update(numbers.stop - batch.start)
     return {"device": shards.device}

@@ -1,16 +1,18 @@
-"""The baseline: MOD over all patches at once, from the DCT."""
+"""The baseline: MOD over all patches at once."""
 
-from sparseloom.core.devices import choose_device
+from sparseloom.dictionary.descent import Descent
 from sparseloom.dictionary.mod import State
 from sparseloom.pipeline.data.shards import Shards
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import Record
-from sparseloom.pipeline.stages.descent import Descent
+from sparseloom.pipeline.stages.checkpoint import CHECKPOINT, Checkpoint
 
 
 def run(job: Job) -> Record:
-    shards, checkpoint = Shards(job, choose_device(job.execution["device"])), job.folder / "state.safetensors"
-    start, sparsity = shards.start(job.settings["n_atoms"])[None], job.settings["sparsity"]
-    descent = Descent.read(checkpoint, shards.device) if checkpoint.exists() else Descent(State(start), [], 0.0)
-    descent.finish(job, shards, shards.schedule(sparsity, job.settings["passes"]), checkpoint)
-    return {"device": shards.device, "metrics": {"total_seconds": descent.seconds}}
+    shards, settings = Shards(job), job.settings
+    if (job.folder / CHECKPOINT).exists():
+        reached = Checkpoint.read(job.folder / CHECKPOINT, shards.device)
+    else:
+        reached = Checkpoint(State(shards.start(settings["n_atoms"])[None]), [], 0.0)
+    reached.finish(job, Descent.standard(shards.resident(), settings["sparsity"], settings["passes"]), shards.channels)
+    return {"device": shards.device, "metrics": {"total_seconds": reached.seconds}}

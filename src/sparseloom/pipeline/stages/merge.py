@@ -1,35 +1,46 @@
 """Merge the shards' dictionaries, then refine over all shards.
 
-The passes run in this job, or beforehand as parts: `update-N` leaves the atoms after N passes, and
-`measure-N-first-stop` codes a batch of shards with them.
+The passes run in this job, or beforehand as parts: `update-N` leaves the atoms after N passes. A pass with many
+updates is that part's own work. For one with a single update, each `measure-N-first-stop` codes a batch of shards.
 """
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from sparseloom.core.devices import choose_device, to_device, to_host
-from sparseloom.dictionary.defaults import RELAXATION
-from sparseloom.dictionary.mod import Schedule, rehearse, update
-from sparseloom.dictionary.moments import Moments, add_up, measure
+from sparseloom.core.devices import Array, to_device, to_host
+from sparseloom.dictionary.descent import Descent
+from sparseloom.dictionary.mod import Schedule, error_db, rehearse
+from sparseloom.dictionary.moments import Moments, add_up
+from sparseloom.dictionary.signals import Signals, pieces
 from sparseloom.dictionary.split_merge import merge
 from sparseloom.io.modelfile import read_model, write_model
 from sparseloom.pipeline.data.shards import Shards, local_path, shard_range
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import Record
-from sparseloom.pipeline.stages.descent import Descent
+from sparseloom.pipeline.stages.checkpoint import Checkpoint
+
+ERROR_SAMPLE = 100_000  # patches, on which the unrefined merge is scored
 
 
 def _state_path(job: Job, passes_made: int) -> Path:
     return job.folder / f"state-{passes_made}.safetensors"
 
 
-def _schedule(job: Job, shards: Shards) -> Schedule:
-    return shards.schedule(job.settings["sparsity"], job.settings["refine_passes"], RELAXATION)
+def _refining(job: Job, signals: Signals) -> Descent:
+    return Descent.refining(signals, job.settings["n_atoms"], job.settings["sparsity"], job.settings["refine_passes"])
 
 
-def _merged(job: Job, shards: Shards) -> Descent:
+def _share(shards: Shards, batch: str) -> range:
+    """A batch's rows; none if it is so small that no piece starts in it."""
+    numbers = shard_range(batch)
+    rows = range(numbers.start * shards.size, numbers.stop * shards.size)
+    return rows if pieces(range(len(shards)), rows) else range(0)
+
+
+def _merged(job: Job, shards: Shards) -> Checkpoint:
     scaled = [read_model(local_path(job.input("shards"), number))[0]["scaled_atoms"] for number in range(shards.count)]
     atoms, start = np.stack(scaled), shards.start(job.settings["n_atoms"])
     schedule = Schedule(job.settings["merge_sparsity"], job.settings["merge_passes"])
@@ -37,55 +48,66 @@ def _merged(job: Job, shards: Shards) -> Descent:
     started = time.perf_counter()
     state = merge(atoms, start, schedule)
     to_host(state.atoms)  # waits for a GPU
-    return Descent(state, [], time.perf_counter() - started)
+    return Checkpoint(state, [], time.perf_counter() - started)
 
 
-def _updated(job: Job, shards: Shards, number: int) -> Descent:
-    descent, seconds = Descent.read(_state_path(job, number), shards.device), []
+def _measure(job: Job, shards: Shards, number: int, part: str) -> None:
+    if share := _share(shards, part):
+        atoms = Checkpoint.read(_state_path(job, number), shards.device).state.atoms
+        (descent := _refining(job, shards.streamed())).rehearse(atoms, share)
+        started = time.perf_counter()
+        arrays = {name: to_host(array) for name, array in descent.measure(atoms, share)._asdict().items()}
+        write_model(job.folder / f"{part}.safetensors", arrays, kind="moments", seconds=time.perf_counter() - started)
 
-    def read_moments(batch: str) -> Moments:
-        arrays, description = read_model(job.folder / f"measure-{number}-{batch}.safetensors")
-        seconds.append(description["seconds"])
-        return Moments(**{name: to_device(array, shards.device) for name, array in arrays.items()})
 
-    moments = add_up(map(read_moments, job.execution["batches"]))
-    state = update(descent.state.atoms, moments, _schedule(job, shards), number)
-    descent.advance(state, time.perf_counter() - sum(seconds))
-    return descent
+def _after_pass(job: Job, shards: Shards, number: int) -> Checkpoint:
+    reached, descent = Checkpoint.read(_state_path(job, number), shards.device), _refining(job, shards.streamed())
+    descent.rehearse(reached.state.atoms)
+    if number < job.execution["first_whole_pass"]:
+        reached.next_pass(descent)
+        return reached
+    seconds = []
+
+    def measured() -> Iterator[Moments]:
+        for batch in job.execution["batches"]:
+            if _share(shards, batch):
+                arrays, description = read_model(job.folder / f"measure-{number}-{batch}.safetensors")
+                seconds.append(description["seconds"])
+                yield Moments(**{name: to_device(array, shards.device) for name, array in arrays.items()})
+
+    reached.advance([descent.update(reached.state.atoms, add_up(measured()), number)], sum(seconds))
+    return reached
 
 
 def run_part(job: Job, part: str) -> Record:
-    shards, (action, number, *_) = Shards(job, choose_device(job.execution["device"])), part.split("-")
+    shards, action, number = Shards(job), part.split("-")[0], int(part.split("-")[1])
     if action == "update":
-        descent = _updated(job, shards, int(number) - 1) if int(number) else _merged(job, shards)
-        descent.save(_state_path(job, int(number)))
+        (_after_pass(job, shards, number - 1) if number else _merged(job, shards)).save(_state_path(job, number))
     else:
-        atoms, schedule = (
-            Descent.read(_state_path(job, int(number)), shards.device).state.atoms,
-            _schedule(job, shards),
-        )
-        rehearse(shards.stream(shard_range(part)), atoms, schedule)
-        started = time.perf_counter()
-        moments = measure(shards.stream(shard_range(part)), atoms, schedule.sparsity, schedule.bound, schedule.energy)
-        arrays = {name: to_host(array) for name, array in moments._asdict().items()}
-        write_model(job.folder / f"{part}.safetensors", arrays, kind="moments", seconds=time.perf_counter() - started)
+        _measure(job, shards, number, part)
     return {"device": shards.device}
 
 
+def _error_db(descent: Descent, atoms: Array) -> float:
+    moments = descent.measure(atoms, range(ERROR_SAMPLE))
+    return float(error_db(moments.energy, moments.error)[0])
+
+
 def run(job: Job) -> Record:
-    shards, checkpoint = Shards(job, choose_device(job.execution["device"])), job.folder / "state.safetensors"
+    shards = Shards(job)
     if not _state_path(job, 0).exists():
         _merged(job, shards).save(_state_path(job, 0))
-    saved = (Descent.read(path, shards.device) for path in job.folder.glob("state*.safetensors"))
-    descent = max(saved, key=lambda each: len(each.history))
-    descent.finish(job, shards, _schedule(job, shards), checkpoint)
+    saved = (Checkpoint.read(path, shards.device) for path in job.folder.glob("state*.safetensors"))
+    reached, descent = max(saved, key=lambda each: len(each.history)), _refining(job, shards.resident())
+    reached.finish(job, descent, shards.channels)
     local = [read_model(local_path(job.input("shards"), number))[1] for number in range(shards.count)]
-    seconds, merging = [each["seconds"] for each in local], Descent.read(_state_path(job, 0), "cpu").seconds
+    seconds, merged = [each["seconds"] for each in local], Checkpoint.read(_state_path(job, 0), shards.device)
     metrics = {
         "shard_error_db": float(np.mean([each["error_db"] for each in local])),
-        "refine_seconds": descent.seconds - merging,
-        "total_seconds": sum(seconds) + descent.seconds,
-        "parallel_seconds": max(seconds) + descent.seconds,
+        "merged_error_db": _error_db(descent, merged.state.atoms),
+        "refine_seconds": reached.seconds - merged.seconds,
+        "total_seconds": sum(seconds) + reached.seconds,
+        "parallel_seconds": max(seconds) + reached.seconds,
     }
     return {
         "device": shards.device,

@@ -5,8 +5,11 @@ from typing import Any
 
 from sparseloom.core.errors import InputError
 from sparseloom.dictionary import defaults
+from sparseloom.dictionary.signals import PIECE
 from sparseloom.pipeline.jobs import sizing
 from sparseloom.pipeline.jobs.planner.context import MANY, Context
+
+MERGE_SETTINGS = ("n_atoms", "sparsity", "merge_sparsity", "merge_passes", "refine_passes")
 
 
 class Dictionaries:
@@ -22,11 +25,7 @@ class Dictionaries:
             settings = chosen.model_dump(include={"n_atoms", "patch_size"}) | {"channels": self._context.channels}
             return self._context.add(role, "build_dct", settings)
         if name == "standard":
-            settings = {
-                "n_atoms": chosen.n_atoms,
-                "sparsity": chosen.sparsity,
-                "passes": chosen.standard_passes,
-            }
+            settings = chosen.model_dump(include={"n_atoms", "sparsity", "init"}) | {"passes": chosen.standard_passes}
             needs = self._coding_needs(MANY, chosen.standard_passes)
             return self._context.add(role, "learn_standard", settings, {"patches": self._patches}, **needs)
         return self._split_merge()
@@ -55,24 +54,28 @@ class Dictionaries:
         flops = sizing.coding_flops(
             passes * share * self._patch_count, chosen.n_atoms, self._context.length, chosen.sparsity
         )
-        held = 4 * self._context.length * self._patch_count / chosen.n_shards * min(10 * threads, chosen.n_shards)
+        held = (
+            4
+            * self._context.length
+            * min(10 * threads * max(self._patch_count / chosen.n_shards, PIECE), self._patch_count)
+        )
         return self._jobs.needs("cupy", threads, flops, held + 60 * threads * chosen.n_atoms**2)
 
     def _split_merge(self) -> str:
         chosen = self._settings.dictionary
-        s1, s2 = defaults.split_sparsity(chosen.sparsity, chosen.local_sparsity, chosen.merge_sparsity)
-        count = chosen.local_atoms or defaults.local_atom_count(
-            chosen.n_atoms, self._context.length, chosen.n_shards, s1
-        )
+        recipe = defaults.Recipe.completed(chosen.model_dump(), self._patch_count, self._context.length)
         shard_size = self._patch_count // chosen.n_shards
         batches = sizing.shard_batches(chosen.n_shards, shard_size, chosen.shards_per_job, self._jobs.on_gpu("cupy"))
-        settings = {"n_atoms": count, "sparsity": s1, "passes": chosen.local_passes}
-        needs = self._coding_needs(1, chosen.local_passes, 1 / len(batches))
-        inputs = {"patches": self._patches}
-        inputs = inputs | {"shards": self._jobs.add("learn_shards", settings, inputs, batches=batches, **needs)}
-        settings = chosen.model_dump(include={"n_atoms", "sparsity", "merge_passes", "refine_passes"})
-        needs = self._coding_needs(MANY, chosen.refine_passes + 1) | {
+        local = {"n_atoms": recipe.local_atoms, "sparsity": recipe.local_sparsity, "passes": recipe.local_passes}
+        needs = self._coding_needs(1, recipe.local_passes, 1 / len(batches))
+        inputs, start = {"patches": self._patches}, {"init": chosen.init}
+        inputs = inputs | {"shards": self._jobs.add("learn_shards", local | start, inputs, batches=batches, **needs)}
+        settings = {name: getattr(recipe, name) for name in MERGE_SETTINGS}
+        # Only a pass with a single update can be spread. Should there be fewer patches, these passes still have one.
+        cuts = defaults.refining_cuts(chosen.n_patches, recipe.n_atoms, recipe.refine_passes)
+        needs = self._coding_needs(MANY, recipe.refine_passes + 1) | {
             "batches": batches,
             "spread": chosen.refine_as_jobs,
+            "first_whole_pass": sum(parts > 1 for parts in cuts),
         }
-        return self._context.add("model/split_merge", "merge", settings | {"merge_sparsity": s2}, inputs, **needs)
+        return self._context.add("model/split_merge", "merge", settings | start, inputs, **needs)

@@ -1,0 +1,48 @@
+"""Passes over all signals: those of the standard method, and those that refine a merged dictionary."""
+
+from collections.abc import Iterator
+from itertools import accumulate, islice, pairwise
+
+from sparseloom.core.devices import Array
+from sparseloom.dictionary import defaults, mod
+from sparseloom.dictionary.mod import Schedule, State
+from sparseloom.dictionary.moments import Moments, measure
+from sparseloom.dictionary.signals import Signals
+
+
+class Descent:
+    """Pass `n` cuts the signals into `cuts[n]` parts, and updates the atoms after each."""
+
+    def __init__(self, signals: Signals, sparsity: int, cuts: list[int], relaxation: float = 1.0) -> None:
+        self.signals, self.cuts = signals, cuts
+        self._updates_before = [0, *accumulate(cuts)]
+        edges = ([part * len(signals) // parts for part in range(parts + 1)] for parts in cuts)
+        self._parts = [range(*pair) for each in edges for pair in pairwise(each)]
+        self._schedule = Schedule(sparsity, len(self._parts), relaxation, signals.bound, signals.energy)
+
+    @classmethod
+    def standard(cls, signals: Signals, sparsity: int, passes: int) -> "Descent":
+        return cls(signals, sparsity, [1] * passes)
+
+    @classmethod
+    def refining(cls, signals: Signals, n_atoms: int, sparsity: int, passes: int) -> "Descent":
+        return cls(signals, sparsity, defaults.refining_cuts(len(signals), n_atoms, passes), defaults.RELAXATION)
+
+    def updates(self, atoms: Array, first: int = 0, stop: int | None = None) -> Iterator[State]:
+        """The state after each update of the passes from `first` up to `stop`. Nothing here waits for a GPU."""
+        done, last = self._updates_before[first], self._updates_before[-1 if stop is None else stop]
+        states = mod.passes(lambda number: self.signals.read(self._parts[number]), atoms, self._schedule, done)
+        return islice(states, last - done)
+
+    def measure(self, atoms: Array, share: range) -> Moments:
+        """What these rows add to a pass that is not cut. At least one piece must start in them."""
+        rows, schedule = self.signals.read(range(len(self.signals)), share), self._schedule
+        return measure(rows, atoms, schedule.sparsity, schedule.bound, schedule.energy)
+
+    def update(self, atoms: Array, moments: Moments, number: int) -> State:
+        """End pass `number`, given the sum of what `measure` found for all rows."""
+        return mod.update(atoms, moments, self._schedule, self._updates_before[number])
+
+    def rehearse(self, atoms: Array, share: range | None = None) -> None:
+        """Load the kernels. All rows are offered, since a small part may have no sums to add up."""
+        mod.rehearse(self.signals.read(range(len(self.signals)), share), atoms, self._schedule)
