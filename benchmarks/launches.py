@@ -11,8 +11,9 @@ from benchmarks.common import patch_problem
 from sparseloom import sparse_encode
 from sparseloom.core.devices import to_device
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.dictionary.defaults import RELAXATION
+from sparseloom.dictionary.descent import Descent
 from sparseloom.dictionary.mod import Schedule, passes
+from sparseloom.dictionary.signals import Signals
 
 PASSES = 6
 
@@ -23,26 +24,20 @@ def count(function):
     return sent.launches
 
 
-def show(work, shards, atoms, schedule):
-    states = passes(lambda number: shards, to_device(atoms, "cuda"), schedule)
+def show(work, states):
     counts = [count(lambda: next(states)) for _ in range(PASSES)]
     print(f"{work:<56} median {statistics.median(counts):.0f}, most {max(counts)}", flush=True)
 
 
 def count_all():
-    patches, start = to_device(patch_problem()[0], "cuda"), dct_atoms(256, 8)
-    stack = patches.reshape(20, -1, 64)
+    patches, start = (to_device(each, "cuda") for each in (patch_problem()[0], dct_atoms(256, 8)))
+    signals = Signals(patches, to_device(np.arange(len(patches)), "cuda"), pieces_at_once=len(patches))
+    stack, local = patches.reshape(20, -1, 64), start[None, :128].repeat(20, axis=0)
     print(f"{'sparse_encode':<56} {count(lambda: sparse_encode(patches[:500], start, sparsity=10))}")
     with cupy_on_cpu.recording(run=False):  # every atom then looks dead, so renewal costs its most
-        show("a MOD pass over 100,000 patches", [patches[None]], start[None], Schedule(10, 100))
-        show(
-            "a refining pass over 20 shards that fit the card",
-            [patches[None]],
-            start[None],
-            Schedule(10, 100, RELAXATION),
-        )
-        show("a pass of 20 shards' own dictionaries", [stack], np.stack([start[:128]] * 20), Schedule(5, 100))
-        show("a pass over 20 shards streamed from disk", [each[None] for each in stack], start[None], Schedule(10, 100))
+        show("a MOD pass over 100,000 patches", Descent.standard(signals, 10, 100).updates(start[None]))
+        show("a refining update, from a part of them", Descent.refining(signals, 256, 10, 12).updates(start[None]))
+        show("a pass of 20 shards' own dictionaries", passes(lambda number: [stack], local, Schedule(5, 100)))
 
 
 def main():

@@ -11,8 +11,10 @@ from sparseloom import DictionaryLearner, sparse_encode
 from sparseloom.coding import omp_cuda
 from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import split_merge
-from sparseloom.dictionary.mod import Schedule, passes
+from sparseloom.dictionary.descent import Descent
+from sparseloom.dictionary.mod import Schedule
 from sparseloom.dictionary.moments import add_up, measure
+from sparseloom.dictionary.signals import Signals
 from sparseloom.pipeline.data import shards
 
 pytestmark = pytest.mark.cupy
@@ -44,17 +46,20 @@ def test_sparse_codes_on_the_gpu_can_be_inverted(random):
 
 
 @pytest.mark.emulated
-def test_a_typical_pass_over_100_000_patches_takes_at_most_40_launches():
+@pytest.mark.parametrize("first_pass", [0, 10], ids=["in parts", "whole"])
+def test_a_typical_update_from_100_000_patches_takes_at_most_40_launches(first_pass):
     import cupy
 
     with cupy_on_cpu.recording(run=False):
-        signals, atoms = (cupy.empty((1, count, 64), np.float32) for count in (100_000, 256))
-        states, counts = passes(lambda number: [signals], atoms, Schedule(10, 100, 1.6)), []
+        signals = Signals(cupy.empty((100_000, 64), np.float32), cupy.zeros(100_000, int), pieces_at_once=100_000)
+        descent = Descent(signals, 10, [16] * 10 + [1] * 10, 1.8)
+        states, counts, waits = descent.updates(cupy.empty((1, 256, 64), np.float32), first_pass), [], []
         for _ in range(3):
             with cupy_on_cpu.recording() as sent:
                 next(states)
             counts.append(sent.launches)
-    assert 10 < np.mean(counts) <= 40
+            waits.append(any(event.name == "to the host" for event in sent.events))
+    assert 10 < np.mean(counts) <= 40 and sum(waits) == 1  # to renew atoms
 
 
 @pytest.mark.emulated

@@ -81,7 +81,7 @@ def test_spelling_batching_and_device_rerun_nothing(finished):
 
 def test_the_dictionary_is_the_same_whatever_the_batching(reference, fresh):
     output = fresh.configure(**DICTIONARY_ONLY, dictionary={"shards_per_job": 3, "refine_as_jobs": True}).run()
-    assert rules_in(output)["refine"] == 3 + 2 * 2
+    assert rules_in(output)["refine"] == 3 + 2  # the merge and two passes, of which the last is spread
     assert fresh.model("merge") == reference.model("merge")
     assert fresh.pending("--config", "seed=1", "dictionary={shards_per_job: 1}")["learn_shards"] == 4
 

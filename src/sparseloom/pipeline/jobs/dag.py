@@ -88,6 +88,8 @@ class Dag:
         action, number, *_ = (wildcards.get("part") or f"finish-{job.settings['refine_passes']}").split("-")
         if action != "update":
             return [f"{job.folder}/update-{number}.json"]
+        if 0 < int(number) <= job.execution["first_whole_pass"]:
+            return [f"{job.folder}/update-{int(number) - 1}.json"]
         measured = [f"{job.folder}/measure-{int(number) - 1}-{batch}.json" for batch in job.execution["batches"]]
         return [*measured] if int(number) else upstream
 
