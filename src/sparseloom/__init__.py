@@ -18,9 +18,9 @@ _HOMES = {
     "DictionaryLearner": "dictionary.estimator",
     "Dictionary": "dictionary.model",
     "Model": "restoration.model",
-    "denoise": "restoration.api",
-    "inpaint": "restoration.api",
-    "load": "restoration.api",
+    "denoise": "pipeline.tracking.addresses",
+    "inpaint": "pipeline.tracking.addresses",
+    "load": "pipeline.tracking.addresses",
 }
 
 

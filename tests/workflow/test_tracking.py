@@ -1,5 +1,6 @@
 import csv
 import html
+import json
 import socket
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from urllib.request import urlopen
 import psutil
 import pytest
 from support.project import FASTEST, Project, wait_for
+
+import sparseloom
 
 
 def free_port():
@@ -50,6 +53,8 @@ def test_a_run_is_tracked_whole(reference):
     with (reference.folder / "results/scores.csv").open(encoding="utf-8-sig") as file:
         rows = {row["method"]: row for row in csv.DictReader(file)}
     assert run.data.metrics["psnr/lista/tiny/sigma25"] == float(rows["lista"]["psnr"])
+    # Compare charts the first metric. This run was published live, so its patches were counted long before.
+    assert next(iter(run.data.metrics.items())) == ("mean_psnr/lista", float(rows["lista"]["psnr"]))
     assert rows["lista"]["input_psnr"] == rows["split_merge"]["input_psnr"]
 
 
@@ -58,7 +63,14 @@ def test_a_sweep_gives_one_whole_run_a_variant(finished):
         sweep={"seed": [0, 1], "dictionary.refine_passes": [2, 0]}, evaluate={"methods": ["split_merge"]}
     )
     finished.run()
-    runs = {run.info.run_name: run.data for run in finished.runs()}
+    runs = {run.data.tags["variant"]: run.data for run in finished.runs()}
+    assert len({run.info.run_name[:25] for run in finished.runs()}) == 5
+    own = (finished.folder / "mlflow-artifacts").as_uri()  # and not that of the project which this is a copy of
+    assert all(run.info.artifact_uri.startswith(own) for run in finished.runs())
+    view = finished.client().get_experiment_by_name("sparseloom").tags["mlflow.sharedViewState.sparseloom"]
+    columns = json.loads(json.loads(view)["state"])["selectedColumns"]
+    assert columns[:3] == ["metrics.`psnr/lista/tiny/sigma25`", "params.`dictionary.refine_passes`", "params.`seed`"]
+    assert "metrics.`psnr/split_merge/tiny/sigma25`" in columns and "params.`lista.steps`" not in columns
     cached, other = (runs[f"dictionary.refine_passes=2, seed={seed}"].metrics for seed in (0, 1))
     assert len(runs) == 5 and cached["split_merge/total_seconds"] > 0
     scores = [metrics["psnr/split_merge/tiny/sigma25"] for metrics in (cached, other)]
@@ -78,15 +90,17 @@ def test_a_deleted_store_is_rebuilt_by_four_publishers_at_once(finished):
 
 def test_a_deleted_run_stays_deleted_until_it_is_run_again(finished):
     (run,) = finished.runs()
+    finished.client().create_run(run.info.experiment_id, run_name="another")
     finished.client().delete_run(run.info.run_id)
-    finished.call("publish")
-    assert not finished.runs()
+    assert "0 run(s) are up to date in sqlite:///mlflow.db; 1 that you deleted" in finished.call("publish")
+    assert [each.info.run_name for each in finished.runs()] == ["another"]
     finished.client().delete_experiment(run.info.experiment_id)
+    assert "was deleted" in finished.call("publish", succeeds=False) and not finished.runs()
     assert "Nothing to be done" in finished.run()
     assert [each.info.run_id for each in finished.runs()] == [run.info.run_id]
 
 
-def test_a_server_that_is_down_or_hung_costs_one_warning_and_publish_catches_up(finished, tmp_path):
+def test_a_server_that_is_down_or_hung_costs_one_warning_and_publish_catches_up(finished, tmp_path, monkeypatch):
     port = free_port()
     finished.environment["MLFLOW_TRACKING_URI"] = f"http://me:s3cret@127.0.0.1:{port}"
     outputs = [finished.run()]
@@ -100,6 +114,11 @@ def test_a_server_that_is_down_or_hung_costs_one_warning_and_publish_catches_up(
         outputs += [finished.call("publish"), finished.run()]
         (run,) = finished.runs(uri := f"http://127.0.0.1:{port}")
         check_whole(finished.client(uri), run)
+        finished.client(uri).delete_run(run.info.run_id)
+        outputs.append(finished.run())
+        assert [each.info.run_id for each in finished.runs(uri)] == [run.info.run_id]
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        assert sparseloom.load(f"runs:/{run.info.run_id}/models/split_merge.safetensors").atoms.shape == (36, 64)
     assert "Warning" not in outputs[-1] and f"{uri}/#/experiments/" in outputs[-1]
     assert not any("s3cret" in text for text in (*outputs, str(run)))
     assert not any(b"s3cret" in path.read_bytes() for path in finished.folder.rglob("*") if path.is_file())
@@ -108,7 +127,7 @@ def test_a_server_that_is_down_or_hung_costs_one_warning_and_publish_catches_up(
 def test_the_ui_serves_the_runs(finished):
     port = free_port()
     with serving(process := finished.start("ui", "--no-browser", "--port", str(port)), port):
-        assert "/runs?workflowType=machine_learning" in wait_for(
+        assert "/runs?workflowType=machine_learning&viewStateShareKey=sparseloom" in wait_for(
             lambda: "MLflow is at" in (line := process.stdout.readline()) and line
         )
         listed = urlopen(f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get-by-name?experiment_name=sparseloom")

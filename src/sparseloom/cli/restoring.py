@@ -13,7 +13,7 @@ def declare(commands: Commands) -> None:
     files = argparse.ArgumentParser(add_help=False)
     files.add_argument("input", type=Path, metavar="IN", help="a PNG, JPEG, TIFF or .npy file, or a folder of them")
     files.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="the file or folder to write")
-    files.add_argument("--model", help="a model file (default: the shipped model)")
+    files.add_argument("--model", help="a model file or a runs:/ address (default: the shipped model)")
     files.add_argument("--axes", help="for arrays with ambiguous axes, such as ZYX, YXC or YXS (colour)")
     files.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     files.add_argument(
@@ -42,14 +42,15 @@ def declare(commands: Commands) -> None:
 
 def _restore(arguments: argparse.Namespace) -> int:
     from sparseloom.pipeline.jobs.job_set import code_version
+    from sparseloom.pipeline.tracking.addresses import fetched
     from sparseloom.restoration.request import Request, carry_out
 
     request = Request(
         arguments.command, **{key: value for key, value in vars(arguments).items() if key in Request._fields}
     )
     try:
-        with unwinding_on_termination():
-            outcome = carry_out(request, code_version)
+        with unwinding_on_termination(), fetched(request.model) as model:
+            outcome = carry_out(request._replace(model=model), code_version)
     except (ModelError, MemoryError) as error:
         print(f"error: {str(error) or 'memory ran out'}", file=sys.stderr)
         return 1

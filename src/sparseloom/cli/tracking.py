@@ -1,6 +1,7 @@
 """`ui` and `publish`."""
 
 import argparse
+import sys
 from typing import Any
 
 from sparseloom.cli.commands import Commands, add_command
@@ -29,8 +30,20 @@ def _publish(arguments: argparse.Namespace) -> int:
     from sparseloom.pipeline.tracking.publisher import Publisher, reporting_failures
 
     with reporting_failures(destination := _destination(arguments)):
-        print(f"{Publisher(destination).publish_stored()} run(s) are up to date in {destination.shown}")
-    return 0
+        publisher = Publisher(destination)
+        if not publisher.is_deleted:
+            outcome = publisher.publish_stored()
+            publisher.save_view()
+    if publisher.is_deleted:
+        raise InputError(
+            f"the experiment {destination.experiment!r} was deleted in {destination.shown}, and stays so until "
+            "the next run. To publish without one, name another in tracking.experiment"
+        )
+    for failure in outcome.failures:
+        print(f"error: {failure}", file=sys.stderr)
+    deleted = f"; {outcome.deleted} that you deleted stay deleted" if outcome.deleted else ""
+    print(f"{outcome.current} run(s) are up to date in {destination.shown}{deleted}")
+    return 1 if outcome.failures else 0
 
 
 def _ui(arguments: argparse.Namespace) -> int:

@@ -1,6 +1,8 @@
 """A variant: one combination of settings, one MLflow run, and the results that it is made of."""
 
-from dataclasses import asdict, dataclass
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from sparseloom.core.errors import InputError
@@ -8,7 +10,7 @@ from sparseloom.core.files import read_json, write_json
 from sparseloom.pipeline.jobs.fingerprint import digest
 from sparseloom.pipeline.locations import VARIANTS
 
-MANIFEST_FORMAT = 1
+MANIFEST_FORMAT = 2
 
 
 @dataclass
@@ -19,6 +21,7 @@ class Variant:
     swept: dict[str, str]
     params: dict[str, str]
     stages: dict[str, str]
+    planned: float | None = field(default=None, compare=False)  # when it was first saved; format 1 does not say
 
     @property
     def key(self) -> str:
@@ -29,6 +32,9 @@ class Variant:
         return VARIANTS / f"{self.key}.json"
 
     def save(self) -> None:
+        self.planned = time.time()
+        with suppress(FileNotFoundError, InputError):
+            self.planned = self.read(self.manifest).planned
         write_json(self.manifest, {"format": MANIFEST_FORMAT, **asdict(self)})
 
     @classmethod

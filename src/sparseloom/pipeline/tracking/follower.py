@@ -13,8 +13,8 @@ from sparseloom.core.shutdown import skip_final_collection
 from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.locations import VARIANTS
 from sparseloom.pipeline.tracking.contents import state_of
-from sparseloom.pipeline.tracking.destination import Destination
-from sparseloom.pipeline.tracking.publisher import Publisher, describe
+from sparseloom.pipeline.tracking.destination import Destination, describe
+from sparseloom.pipeline.tracking.publisher import Publisher
 
 POLL_SECONDS, RETRY_SECONDS = 2, 30
 
@@ -30,17 +30,21 @@ def _alive() -> None:
 
 
 def _follow(destination: Destination, variants: list[Variant]) -> str:
-    publisher = Publisher(destination, _alive)
+    publisher = Publisher(destination, _alive, revive=True)
     if publisher.is_new:
         publisher.publish_stored(but=tuple(variant.key for variant in variants))
     published: dict[str, list[int]] = {}
     while not _workflow_ended(POLL_SECONDS if published else 0):
+        is_first = not published
         for variant in variants:
             if (state := state_of(variant)) != published.get(variant.key):
-                publisher.publish(variant, running=True, revive=True)
+                publisher.publish(variant, running=True)
                 published[variant.key] = state
+        if is_first:
+            publisher.save_view()
     for variant in variants:
-        publisher.publish(variant, revive=True)
+        publisher.publish(variant)
+    publisher.save_view()
     return publisher.experiment_id
 
 

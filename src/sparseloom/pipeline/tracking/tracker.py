@@ -11,8 +11,8 @@ from typing import Any
 from sparseloom.core.files import read_json, write_json
 from sparseloom.pipeline.jobs.fingerprint import digest
 from sparseloom.pipeline.jobs.variant import Variant
-from sparseloom.pipeline.locations import RESULTS
-from sparseloom.pipeline.tracking.contents import is_complete
+from sparseloom.pipeline.locations import ARTIFACTS, RESULTS
+from sparseloom.pipeline.tracking.contents import is_complete, state_of
 from sparseloom.pipeline.tracking.destination import Destination
 
 SERVER_PATIENCE, DATABASE_PATIENCE = 9, 120  # seconds of silence; a new database takes a while to set up
@@ -39,15 +39,18 @@ class Tracker:
             json.dumps([self.destination, [each.key for each in self._variants]]).encode() + b"\n"
         )
 
-    def _state(self) -> str:
-        database = Path(self.destination.uri.partition("sqlite:///")[2])
-        changed = database.stat().st_mtime_ns if database.is_file() else None
-        return digest([self.destination.shown, self.destination.experiment, changed, [v.key for v in self._variants]])
+    def _state(self) -> str | None:
+        """While this stays the same, there is nothing to publish. None if only the store itself can tell."""
+        database = self.destination.database
+        if not (database and database.is_file()):
+            return None
+        results = {variant.key: state_of(variant) for variant in self._variants}
+        return digest([self.destination, str(Path.cwd()), database.stat().st_mtime_ns, ARTIFACTS.exists(), results])
 
     def _outcome(self) -> str:
         self._follower.stdin.close()
         said = b""
-        patience = DATABASE_PATIENCE if self.destination.uri.startswith("sqlite:") else SERVER_PATIENCE
+        patience = DATABASE_PATIENCE if self.destination.database else SERVER_PATIENCE
         while select.select([self._follower.stdout], [], [], patience)[0]:
             if not (more := os.read(self._follower.stdout.fileno(), 4096)):
                 self._follower.wait()
@@ -60,7 +63,7 @@ class Tracker:
     def finish(self) -> str | None:
         """The experiment's number; or None, after one warning."""
         if self._follower is None:
-            if STAMP.exists() and (stamp := read_json(STAMP))["state"] == self._state():
+            if (state := self._state()) and STAMP.exists() and (stamp := read_json(STAMP))["state"] == state:
                 return stamp["experiment"]
             self.start()
         if not (outcome := self._outcome()).startswith("ok "):
@@ -70,6 +73,6 @@ class Tracker:
                 file=sys.stderr,
             )
             return None
-        if all(map(is_complete, self._variants)):
-            write_json(STAMP, {"state": self._state(), "experiment": outcome[3:]})
+        if all(map(is_complete, self._variants)) and (state := self._state()):
+            write_json(STAMP, {"state": state, "experiment": outcome[3:]})
         return outcome[3:]

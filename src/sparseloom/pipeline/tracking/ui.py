@@ -19,7 +19,8 @@ def _listening(port: int) -> bool:
         return probe.connect_ex((HOST, port)) == 0
 
 
-def _open(page: str, browser: bool) -> None:
+def _open(server: str, publisher: Publisher, browser: bool) -> None:
+    page = server if publisher.is_deleted else runs_page(server, publisher.experiment_id)
     print(f"MLflow is at {page}", flush=True)
     if browser:
         webbrowser.open(page)
@@ -32,8 +33,10 @@ def serve(destination: Destination, port: int, browser: bool) -> int:
         publisher = Publisher(destination)
         if publisher.is_new:
             publisher.publish_stored()
+        if not publisher.is_deleted:
+            publisher.save_view()
     if destination.is_server:
-        _open(runs_page(destination.shown, publisher.experiment_id), browser)
+        _open(destination.shown, publisher, browser)
         return 0
     # One worker and no job runner: MLflow's default is 16 processes and 3.4 GB.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": destination.uri}
@@ -42,5 +45,5 @@ def serve(destination: Destination, port: int, browser: bool) -> int:
         while server.poll() is None and not _listening(port):
             time.sleep(0.2)
         if server.poll() is None:
-            _open(runs_page(f"http://{HOST}:{port}", publisher.experiment_id), browser)
+            _open(f"http://{HOST}:{port}", publisher, browser)
         return server.wait()
