@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from sparseloom.coding.encode import sparse_encode
     from sparseloom.dictionary.estimator import DictionaryLearner
     from sparseloom.dictionary.model import Dictionary
-    from sparseloom.restoration.api import denoise, inpaint, load
+    from sparseloom.pipeline.tracking.addresses import denoise, inpaint, load
     from sparseloom.restoration.model import Model
 
 __all__ = ["Dictionary", "DictionaryLearner", "Model", "denoise", "inpaint", "load", "sparse_encode"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 from support.project import FASTEST
 from support.samples import camera, noisy
 from support.tracking import publish
@@ -19,6 +20,20 @@ from sparseloom.core.errors import InputError
 from sparseloom.pipeline.jobs.execute import execute
 from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.tracking.view import run_name
+
+OWN_PARTS = """
+import torch
+
+def same(noisy, sigma):
+    return noisy
+
+class Net(torch.nn.Conv2d):
+    def __init__(self):
+        super().__init__(1, 1, 1)
+
+    def forward(self, image, sigma):
+        return super().forward(image)
+"""
 
 
 def artifact(project, run, name):
@@ -50,6 +65,23 @@ def test_a_run_holds_the_settings_and_data_that_were_used(reference, fresh, run_
     run_stages(**FASTEST)
     (later,) = publish(fresh)[0].inputs.dataset_inputs
     assert later.dataset.digest != sets["tiny"].digest and json.loads(later.dataset.profile)["files"] == 2
+
+
+def test_users_own_parts_are_published_without_settings_that_they_replace(fresh, run_stages):
+    Path("mine.py").write_text(OWN_PARTS)
+    Path("low").mkdir()
+    for path in Path("train").iterdir():
+        Image.fromarray(noisy(np.asarray(Image.open(path)), 8).clip(0, 255).astype(np.uint8)).save(f"low/{path.name}")
+    run_stages(
+        data={"train": {"noisy": "low", "clean": "train"}},
+        lista={"module": "mine.py:Net", "train_steps": 1},
+        evaluate={"methods": ["lista"], "baselines": {"same": "mine.py:same"}},
+    )
+    (run,) = publish(fresh)
+    assert run.data.metrics["mean_psnr/same"] == run.data.metrics["psnr/same/tiny/sigma25"]
+    assert "lista.filters" not in run.data.params and max(json.loads(run.data.params["lista.sigma_range"])) < 10
+    assert sorted(json.loads(each.dataset.profile)["files"] for each in run.inputs.dataset_inputs) == [1, 6]
+    assert artifact(fresh, run, "models/lista.safetensors").exists() and not run.outputs.model_outputs
 
 
 def test_a_run_has_the_works_own_times_whenever_it_is_published(fresh, run_stages):

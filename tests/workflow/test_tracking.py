@@ -79,6 +79,16 @@ def test_a_sweep_gives_one_whole_run_a_variant(finished):
     assert 'src="http' not in page and "data:image/png" in page
 
 
+def test_a_forced_training_reaches_the_same_run(finished):
+    (before,) = finished.runs()
+    assert "Warning" not in finished.run("--forcerun", "train_lista")
+    (after,), seconds = finished.runs(), finished.record("train_lista")["metrics"]["total_seconds"]
+    assert (after.info.run_id, after.info.status) == (before.info.run_id, "FINISHED")
+    assert after.data.metrics["lista/total_seconds"] == seconds != before.data.metrics["lista/total_seconds"]
+    stored = finished.folder / "mlflow-artifacts" / after.info.run_id / "artifacts/records.json"
+    assert json.loads(stored.read_text())["model/lista"]["metrics"]["total_seconds"] == seconds
+
+
 def test_a_deleted_store_is_rebuilt_by_four_publishers_at_once(finished):
     (finished.folder / "mlflow.db").unlink()
     with ThreadPoolExecutor(4) as pool:

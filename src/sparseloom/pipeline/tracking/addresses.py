@@ -5,13 +5,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from sparseloom.core.errors import InputError
 from sparseloom.pipeline.locations import ARTIFACTS
 from sparseloom.restoration import api
 
 EXAMPLE = "runs:/<run id>/models/lista.safetensors"
+Restoring = TypeVar("Restoring", bound=Callable[..., Any])
 
 
 def _download(run_id: str, name: str, folder: str) -> str:
@@ -45,13 +46,13 @@ def fetched(model: Any) -> Iterator[Any]:
             yield _download(parts[1], parts[2][1:], folder)
 
 
-def _taking_addresses(function: Callable[..., Any]) -> Callable[..., Any]:
+def _taking_addresses(function: Restoring) -> Restoring:
     @wraps(function, assigned=("__name__", "__qualname__", "__doc__"))  # with this module's name, so that it pickles
     def call(*arguments: Any, model: Any = None, **options: Any) -> Any:
         with fetched(model) as local:
             return function(*arguments, model=local, **options)
 
-    return call
+    return cast(Restoring, call)
 
 
 denoise, inpaint = _taking_addresses(api.denoise), _taking_addresses(api.inpaint)

@@ -14,7 +14,7 @@ from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.reporting.scores import evaluations
 
 ARCHITECTURE = ("steps", "filters", "filter_size", "stride", "tied", "thresholds")
-PICTURES = ("images", "noisy", "clean")  # the roles of a job's files that make up a set of images
+PICTURES = ("images", "noisy")  # the roles of a job's files that make up a set of images
 
 
 class DataSet(NamedTuple):
@@ -48,7 +48,7 @@ def _derived(variant: Variant) -> dict[str, Any]:
 
 
 def _network(variant: Variant) -> dict[str, Any]:
-    """The settings that a pretrained network or noisy images overrule. None until the model says what they are."""
+    """The settings that a given network or measured noise overrules. None until the model says what they are."""
     if (folder := variant.stages.get("model/lista")) is None:
         return {}
     spec, found = _spec(folder), dict[str, Any]()
@@ -56,7 +56,7 @@ def _network(variant: Variant) -> dict[str, Any]:
     if "architecture" not in spec["settings"]:
         found |= {f"lista.{name}": model.get("architecture", {}).get(name) for name in ARCHITECTURE}
         found["lista.init"] = "pretrained" if "pretrained" in spec["files"] else None
-    if variant.params.get("data.noisy") == "true":
+    if variant.params.get("data.noisy") == "true" or "noisy" in _spec(variant.stages.get("images"))["files"]:
         found["lista.sigma_range"] = [round(255 * sigma, 3) for sigma in model.get("sigma_range", [])] or None
     return found
 
