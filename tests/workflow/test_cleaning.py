@@ -61,6 +61,9 @@ def test_a_named_run_goes_but_for_what_others_need(here, clean):
         "by-name",
         "report.html",
         "scores.csv",
+        "summary.csv",
+        "summary.tex",
+        "plots",
     }
     assert all(path.exists() for path in contents()) and not stored_variants()
     assert here.pending() == {"train_lista": 1, "evaluate": 1, "draw_figures": 1, "report": 1}

@@ -100,7 +100,7 @@ def test_snakemakes_report_holds_the_figures(finished):
     with zipfile.ZipFile(finished.folder / "all.zip") as archive:
         held = {name.rpartition("/")[2] for name in archive.namelist()}
     drawn = {name for name in finished.record("draw_figures")["figures"] if name.endswith(".png")}
-    assert "atoms.png" in drawn and held >= drawn | {"report.html", "scores.csv"}
+    assert "atoms.png" in drawn and held >= drawn | {"report.html", "scores.csv", "summary.csv", "summary.tex"}
 
 
 def test_a_run_rebuilds_what_is_lost_and_names_it(finished, reference):
@@ -133,3 +133,9 @@ def test_an_error_after_the_last_job_fails_the_run(finished):
     manifest.mkdir()
     output = finished.run(succeeds=False)
     assert manifest.name in output and "Traceback" not in output
+
+
+def test_the_reports_tables_and_plots_have_stable_paths(reference):
+    (report,) = reference.folder.glob("results/report/*")
+    for name in ("summary.csv", "summary.tex", "plots"):
+        assert (reference.folder / "results" / name).resolve(strict=True) == report.resolve() / name

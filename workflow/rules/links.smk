@@ -13,7 +13,28 @@ rule link_report:
     log:
         ".snakemake/log/links/{name}.log",
     wildcard_constraints:
-        name=links.only_ours(RESULTS),
+        name=f"(?!plots$){links.only_ours(RESULTS)}",
+    localrule: True
+    conda:
+        "../../envs/cpu.yaml"
+    params:
+        target=links.target,
+    message:
+        "Linking {output.link}"
+    shell:
+        LINK
+
+
+rule link_plots:
+    """results/plots, the report's charts as vector figures."""
+    input:
+        record=links.record,
+    output:
+        link=update(directory("results/{name}")),
+    log:
+        ".snakemake/log/links/{name}.log",
+    wildcard_constraints:
+        name=f"(?=plots$){links.only_ours(RESULTS)}",
     localrule: True
     conda:
         "../../envs/cpu.yaml"

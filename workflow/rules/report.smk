@@ -32,6 +32,8 @@ rule report:
     output:
         page="results/report/{key}/report.html",
         scores="results/report/{key}/scores.csv",
+        summary="results/report/{key}/summary.csv",
+        table="results/report/{key}/summary.tex",
         record="results/report/{key}/record.json",
     log:
         "results/report/{key}/job.log",

@@ -12,7 +12,7 @@ from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.locations import BY_NAME, RESULTS
 from sparseloom.pipeline.names import file_name
 
-REPORT_FILES = ("report.html", "scores.csv")
+REPORT_FILES = ("report.html", "scores.csv", "summary.csv", "summary.tex", "plots")
 # A link's name: the role that it stands for, that role's stage, and its target within the stage's folder.
 NAMED = {
     "dct.safetensors": ("model/dct", "build_dct", MODEL),
