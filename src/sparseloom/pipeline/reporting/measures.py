@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Measure(NamedTuple):
     label: str
-    style: str = ".4g"
+    style: str = "#.4g"
 
 
 INPUT, SECONDS, LEARNING = "input_psnr", "seconds", "learning_seconds"
