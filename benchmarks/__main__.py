@@ -20,6 +20,7 @@ NAMES = [
     "gpu",
     "launches",
     "quality",
+    "real",
     "interfaces",
     "memory",
     "workflow",

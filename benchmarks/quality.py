@@ -3,9 +3,8 @@
 import numpy as np
 
 from benchmarks.common import pictures, with_noise
-from sparseloom import denoise, inpaint
+from sparseloom import denoise, estimate_noise, inpaint
 from sparseloom.arrays.metrics import psnr
-from sparseloom.noise.estimate import estimate_noise, sample_patches
 from sparseloom.pipeline.data.pictures import as_clean, normalise_contrast, with_channels
 
 
@@ -21,7 +20,7 @@ def gaussian(sigma, told=True, model=None):
 def poisson(stabilised):
     def restore(clean, seed):
         given = with_noise(np.random.default_rng(seed).poisson(clean * 30 / 255) * (255 / 30), 8, seed + 99)
-        return denoise(given, None if stabilised else estimate_noise(sample_patches(given)[0], False).sigma)
+        return denoise(given, None if stabilised else estimate_noise(given).sigma)
 
     return restore
 

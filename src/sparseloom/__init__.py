@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from sparseloom.dictionary.estimator import DictionaryLearner
     from sparseloom.dictionary.model import Dictionary
     from sparseloom.pipeline.tracking.addresses import denoise, inpaint, load
+    from sparseloom.restoration.api import estimate_noise
     from sparseloom.restoration.model import Model
 
-__all__ = ["Dictionary", "DictionaryLearner", "Model", "denoise", "inpaint", "load", "sparse_encode"]
+__all__ = ["Dictionary", "DictionaryLearner", "Model", "denoise", "estimate_noise", "inpaint", "load", "sparse_encode"]
 
 # Imported on first use: torch and scikit-learn take over a second each.
 _HOMES = {
@@ -19,6 +20,7 @@ _HOMES = {
     "Dictionary": "dictionary.model",
     "Model": "restoration.model",
     "denoise": "pipeline.tracking.addresses",
+    "estimate_noise": "restoration.api",
     "inpaint": "pipeline.tracking.addresses",
     "load": "pipeline.tracking.addresses",
 }

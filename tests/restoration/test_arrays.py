@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from support.samples import camera, cat, noisy
 
-from sparseloom import Dictionary, denoise, inpaint, load
+from sparseloom import Dictionary, denoise, estimate_noise, inpaint, load
 from sparseloom.arrays.metrics import psnr, ssim
 from sparseloom.core.errors import InputError
 from sparseloom.dictionary.dct import dct_atoms
@@ -20,7 +20,6 @@ from sparseloom.lista.engine import NetworkEngine
 from sparseloom.lista.engine_cuda import CudaNetworkEngine
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
-from sparseloom.noise.estimate import estimate_noise, sample_patches
 
 DCT = Dictionary(dct_atoms(256, 8))
 MODELS = pytest.mark.parametrize("model", [None, DCT], ids=["network", "dictionary"])
@@ -168,30 +167,25 @@ def noise_left_on_a_bright_object(brightness):
     return (denoise(noisy(clean, 1), 1) - clean)[54:76, 54:76].std()
 
 
-TOO_WIDE_A_RANGE = pytest.mark.xfail(
-    strict=True, reason="one scale for the picture puts sigma below the network's range"
-)
-
-
-@pytest.mark.parametrize("brightness", [1e2, *(pytest.param(each, marks=TOO_WIDE_A_RANGE) for each in (1e3, 1e4))])
+@pytest.mark.parametrize("brightness", [1e2, 1e3])
 def test_a_bright_object_on_a_dark_ground_is_denoised_too(brightness):
     assert noise_left_on_a_bright_object(brightness) < 0.5
 
 
-@pytest.mark.parametrize("brightness", [1e3, 1e4])
-def test_a_very_bright_object_gains_no_noise(brightness):
-    assert noise_left_on_a_bright_object(brightness) < 1.05
+@pytest.mark.parametrize("brightness", [1e4, 1e6])
+def test_a_very_bright_object_is_denoised_but_for_its_rim(brightness):
+    assert noise_left_on_a_bright_object(brightness) < 0.85
 
 
 @pytest.mark.parametrize("sigma", [10, 25, 50])
 def test_the_noise_level_is_estimated(sigma):
-    noise = estimate_noise(sample_patches(noisy(camera(256), sigma)[..., None])[0])
+    noise = estimate_noise(noisy(camera(256), sigma))
     assert noise.gain == 0 and noise.sigma == pytest.approx(sigma, rel=0.04)
 
 
 def test_clipping_and_padding_do_not_lower_the_estimate():
     given = np.pad(noisy(camera(256)).clip(0, 255).astype(np.uint8), 80)
-    noise = estimate_noise(sample_patches(given[..., None])[0])
+    noise = estimate_noise(given)
     assert noise.gain == 0 and noise.sigma == pytest.approx(25, rel=0.06)
 
 
@@ -199,9 +193,8 @@ def test_clipping_and_padding_do_not_lower_the_estimate():
 def test_poisson_noise_is_fitted_and_removed_without_bias(random, photons):
     clean, gain = camera(256).astype(np.float64), 255 / photons
     given = gain * random.poisson(clean / gain) + random.normal(0, 3, clean.shape) + 500
-    patches = sample_patches(given[..., None])[0]
-    restored, uniform = denoise(given) - 500, denoise(given, estimate_noise(patches, False).sigma) - 500
-    assert estimate_noise(patches).gain == pytest.approx(gain, rel=0.12)
+    restored, uniform = denoise(given) - 500, denoise(given, estimate_noise(given).sigma) - 500
+    assert estimate_noise(given).gain == pytest.approx(gain, rel=0.12)
     assert psnr(clean, restored) > psnr(clean, uniform) + 0.5
     assert abs((restored - clean).mean()) < 0.05 * gain  # the algebraic inverse is off by 0.25
 
@@ -348,7 +341,7 @@ def test_unusable_model_files_are_named(tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: denoise(np.full((9, 9), np.nan)), "NaN"),
+        (lambda: denoise(camera(), dtype="uint8"), "dtype must be a floating"),
         (lambda: denoise(camera(), -1), "sigma"),
         (lambda: denoise(np.zeros(9)), "two axes"),
         (lambda: denoise(camera(), model="colour"), "3 channels"),

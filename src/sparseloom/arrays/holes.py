@@ -1,7 +1,6 @@
 """Smooth filling of holes that are wider than a sparse model can bridge."""
 
 import numpy as np
-from scipy import ndimage
 
 REACH = 2
 RELAXATIONS = 10
@@ -12,12 +11,14 @@ def _halved(values: np.ndarray) -> np.ndarray:
     return even[::2, ::2] + even[1::2, ::2] + even[::2, 1::2] + even[1::2, 1::2]
 
 
-def _smooth_fill(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+def smooth_fill(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Harmonic interpolation of (height, width) values, relaxed from coarse to fine."""
     if known.all():
         return values
+    from scipy import ndimage  # late, as most pictures need none of it
+
     counts = _halved(known.astype(np.float32))
-    coarse = _smooth_fill(_halved(values * known) / np.maximum(counts, 1), counts > 0)
+    coarse = smooth_fill(_halved(values * known) / np.maximum(counts, 1), counts > 0)
     filled = coarse.repeat(2, 0).repeat(2, 1)[: len(values), : values.shape[1]]
     for _ in range(RELAXATIONS):
         np.copyto(filled, values, where=known)
@@ -27,8 +28,10 @@ def _smooth_fill(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def fill_wide_holes(picture: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Fill, in place, the pixels of (height, width, channels) far from any known one. Returns the new mask."""
+    from scipy import ndimage
+
     deep = ~ndimage.maximum_filter(known, 2 * REACH + 1)
     if deep.any():
         for channel in np.moveaxis(picture, 2, 0):
-            channel[deep] = _smooth_fill(channel, known)[deep]
+            channel[deep] = smooth_fill(channel, known)[deep]
     return known | deep

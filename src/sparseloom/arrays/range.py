@@ -1,63 +1,107 @@
-"""Bring a picture to a model's range from its own content. No range is ever taken from a dtype."""
+"""Bring a picture into the range that networks are trained on, from its own content and never from its dtype.
 
+A model sees a copy, and only what it changes in that copy is applied. So the copy may leave out whatever is too bright.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from sparseloom.arrays.smoothing import dilate, smooth
+
 USUAL_SPAN = 0.87  # of the unit range, in the photographs that networks are trained on
 LARGEST_REACH = 0.95  # from the mean; not far beyond this, deep networks oscillate
+OUTLIERS, HIGHLIGHTS = 0.05, 2  # per cent at each end
+MODERATE_NOISE = 10 / 255  # at this level a network does nearly its best on any picture
+TAMED_REACH, BAND_SHARE = 0.7, 0.3
+STEPS = (1, 2, 4, 8)
+MARGIN = 2 * sum(STEPS)
+TAMING_REACH = 4 * MARGIN
 
 
 class Levels(NamedTuple):
-    low: float
+    low: float  # this and `high` leave out outliers
     mean: float
     high: float
+    bulk: float  # the span without highlights too
 
 
-def levels_of(values: np.ndarray) -> Levels:
-    low, high = np.percentile(values, [0.05, 99.95])
-    return Levels(float(low), float(np.clip(values, low, high).mean(dtype=np.float64)), float(high))
+def levels_of(sample: np.ndarray) -> Levels:
+    low, dark, bright, high = np.percentile(sample, [OUTLIERS, HIGHLIGHTS, 100 - HIGHLIGHTS, 100 - OUTLIERS]).tolist()
+    bulk = bright - dark
+    mean = np.clip(sample, max(low, dark - bulk), min(high, bright + bulk)).mean(dtype=np.float64)
+    return Levels(low, float(mean), high, bulk)
 
 
-def block_levels(blocks: np.ndarray) -> Levels:
-    """From (count, 3, 3) blocks, whose medians pass over most noise and every lone outlier."""
-    return levels_of(np.partition(blocks.reshape(len(blocks), -1), blocks[0].size // 2)[:, blocks[0].size // 2])
+def block_medians(blocks: np.ndarray) -> np.ndarray:
+    """Of (count, 3, 3) blocks: they pass over most noise and every lone outlier."""
+    return np.partition(blocks.reshape(len(blocks), -1), blocks[0].size // 2)[:, blocks[0].size // 2]
 
 
-def _flatten_lone_outliers(picture: np.ndarray, outliers: np.ndarray) -> None:
-    """Give each the median of its 3 × 3 block: even clipped, a hot pixel would ring into its neighbours."""
-    if outliers.any():
-        rows, columns, channels = np.nonzero(outliers)
-        down, across = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
-        near = (rows + down).clip(0, len(picture) - 1), (columns + across).clip(0, picture.shape[1] - 1), channels
-        picture[outliers] = np.median(picture[near], axis=0)
+def unit_scale(levels: list[Levels], sigma: float, sigma_range: tuple[float, float]) -> float:
+    """The divisor that gives these channels a photograph's contrast, as far as the model's range of noise allows.
 
-
-def to_unit_range(
-    picture: np.ndarray, sigma: float, levels: list[Levels], sigma_range: tuple[float, float]
-) -> tuple[np.ndarray, float]:
-    """Centre and divide so that the contrast and, if possible, the noise are as in training; clip outliers.
-
-    Returns the new picture and the divisor. `levels` are each channel's.
+    A few highlights may not make the noise faint for the rest: they are left to `tamed`.
     """
-    low, mean, high = np.array(levels, np.float32).T
-    span, reach = max(float((high - low).max()) - 2 * sigma, 0), float(np.maximum(high - mean, mean - low).max())
-    in_range = min(max(span / USUAL_SPAN, sigma / sigma_range[1]), sigma / sigma_range[0])
-    scale = max(in_range, (reach - sigma) / LARGEST_REACH) or sigma
-    limit = LARGEST_REACH * scale + 4 * sigma
-    unit = np.clip(picture, mean - limit, mean + limit)
-    _flatten_lone_outliers(unit, unit != picture)
-    unit -= mean
-    unit /= scale
-    return unit, scale
+    low, mean, high, bulks = np.transpose(levels)
+    span, reach, bulk = (float(np.max(each)) for each in (high - low, [high - mean, mean - low], bulks))
+    scale = max((span - 2 * sigma) / USUAL_SPAN, (reach - sigma) / LARGEST_REACH)
+    if not sigma:
+        return min(scale, 3 * bulk or scale) or 1.0
+    scale = min(scale, max(bulk / USUAL_SPAN * 1.25, sigma / MODERATE_NOISE))
+    return min(max(scale, sigma / sigma_range[1]), sigma / sigma_range[0])
 
 
-def to_dtype(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Round and saturate, never wrap."""
-    if dtype.kind == "b":
-        return values >= 0.5
-    if dtype.kind == "f":
-        return np.clip(values, np.finfo(dtype).min, np.finfo(dtype).max).astype(dtype)
-    limits = np.iinfo(dtype)
-    top = limits.max if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
-    return np.clip(np.rint(values), limits.min, top).astype(dtype)
+def _flatten_lone_outliers(plane: np.ndarray, beyond: np.ndarray) -> None:
+    """Give each the median of its 3 × 3 block, in place. A hot pixel says nothing about its neighbours."""
+    rows, columns = np.nonzero(beyond & (smooth(beyond, 1) < 0.2))
+    down, across = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
+    near = plane[(rows + down).clip(0, len(plane) - 1), (columns + across).clip(0, plane.shape[1] - 1)]
+    median = np.median(near, axis=0)
+    lone = (np.abs(near - median) > 0.5 * np.abs(near[4] - median)).sum(axis=0) == 1
+    plane[rows[lone], columns[lone]] = median[lone]
+
+
+def _bands(plane: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, ...]]]:
+    """From fine to coarse, each with the steps that have smoothed it. The smoothest part is left out."""
+    for count, step in enumerate(STEPS):
+        coarser = smooth(plane, step)
+        band, plane = plane - coarser, coarser
+        if step == 1:  # split again: in a sharp, bright picture the finest half still holds signal
+            rest = smooth(band, 1)
+            yield band - rest, (1,)
+            band = rest
+        yield band, STEPS[: max(count, 1)]
+
+
+def tamed(plane: np.ndarray) -> np.ndarray:
+    """A copy of a (height, width) plane that stays in range, and is the plane's own detail wherever that is faint.
+
+    Each band, from the finest, may take a share of the room that is left, and is scaled down where it needs more.
+    The gain is smooth: clipping the values themselves would add edges.
+    """
+    padded = np.pad(plane, MARGIN, "reflect", reflect_type="odd")  # a slope goes on as a slope
+    out, room = np.zeros_like(padded), np.full_like(padded, TAMED_REACH)
+    for band, steps in _bands(padded):
+        reach = smooth(dilate(np.abs(band), *steps), *steps)
+        taken = np.minimum(reach, BAND_SHARE * room)
+        room -= taken
+        band *= taken
+        band /= np.maximum(reach, 1e-20, out=reach)
+        out += band
+    return out[MARGIN:-MARGIN, MARGIN:-MARGIN]
+
+
+def keep_in_range(plane: np.ndarray, sigma: float = 0.0, tame: bool = True) -> None:
+    """In place, on a centred plane in unit range: hide hot pixels, and `tame` around all else that leaves it."""
+    limit = LARGEST_REACH + 4 * sigma
+    if max(plane.max(), -plane.min()) <= limit:
+        return
+    _flatten_lone_outliers(plane, np.abs(plane) > limit)
+    beyond = np.abs(plane) > limit
+    if tame and beyond.any():
+        spans = (np.flatnonzero(beyond.any(axis=axis)) for axis in (1, 0))
+        box = tuple(slice(max(span[0] - TAMING_REACH, 0), span[-1] + TAMING_REACH) for span in spans)
+        share = smooth(dilate(beyond[box], *STEPS), *STEPS[:-1])
+        plane[box] = share * tamed(plane[box]) + np.where(share > 0.9999, 0, (1 - share) * plane[box])

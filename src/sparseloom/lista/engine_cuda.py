@@ -4,8 +4,7 @@ import numpy as np
 import torch
 
 from sparseloom.lista.engine import NetworkEngine
-from sparseloom.lista.network import ConvLista
-from sparseloom.lista.weights import Weights
+from sparseloom.lista.network import choose_executor
 
 TILE_PIXELS = 2**25  # keeps the kernels' offsets within one image in 32 bits
 
@@ -13,8 +12,11 @@ TILE_PIXELS = 2**25  # keeps the kernels' offsets within one image in 32 bits
 class CudaNetworkEngine(NetworkEngine):
     device = "cuda"
 
-    def _place(self, weights: Weights) -> None:
-        self._network = ConvLista.from_weights(weights).to(self.device)
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.tensor(array, device=self.device).float()
+
+    def _place(self, analysis: np.ndarray, synthesis: np.ndarray) -> None:
+        self._filters = self._tensor(analysis), self._tensor(synthesis)
 
     def tile_pixels(self) -> int:
         shape = self._architecture
@@ -22,8 +24,7 @@ class CudaNetworkEngine(NetworkEngine):
         free = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
         return min(free // (2 * per_pixel), TILE_PIXELS)
 
-    @torch.no_grad()
-    def _run(self, tile: np.ndarray, sigma: float, known: np.ndarray | None) -> np.ndarray:
-        image = torch.from_numpy(tile).to(self._network.analysis.device).permute(2, 0, 1)[None]
-        mask = None if known is None else torch.from_numpy(known).to(image.device)[None, None]
-        return self._network(image, sigma, mask, mean=image.new_zeros(()))[0].permute(1, 2, 0).cpu().numpy()
+    def _unroll(self, image: np.ndarray, mask: np.ndarray | None, thresholds: np.ndarray) -> np.ndarray:
+        placed, known = self._tensor(image), None if mask is None else self._tensor(mask)
+        unroll = choose_executor(placed)
+        return unroll(placed, known, *self._filters, self._tensor(thresholds), self._architecture.stride).cpu().numpy()

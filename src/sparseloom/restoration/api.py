@@ -1,6 +1,7 @@
 """Denoise and inpaint arrays, with either kind of model."""
 
 import math
+from contextlib import suppress
 from functools import cache
 from itertools import cycle, islice
 from numbers import Real
@@ -8,6 +9,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from sparseloom.core.devices import choose_device, to_host
 from sparseloom.core.errors import InputError
@@ -15,8 +17,10 @@ from sparseloom.io.axes import checked_axes
 from sparseloom.io.images import check_pixels
 from sparseloom.io.masks import known_planes, mask_axes
 from sparseloom.io.modelfile import model_path, read_model
-from sparseloom.io.stack import PlaneAt, Restore, Stack
-from sparseloom.restoration.denoising import denoise_plane
+from sparseloom.io.stack import Index, PlaneAt, Restore, Stack
+from sparseloom.noise.findings import NoiseEstimate, Tally, findings_of
+from sparseloom.noise.series import StackNoise
+from sparseloom.restoration.denoising import denoise_picture
 from sparseloom.restoration.engine import Engine
 from sparseloom.restoration.guarded_engine import GuardedEngine
 from sparseloom.restoration.model import ModelEngine
@@ -100,21 +104,31 @@ class Restorer:
         if task not in self.engine.tasks:
             raise InputError(f"this network was trained to {self.engine.tasks[0]}, not to {task}")
 
-    def _check(self, plane: np.ndarray, known: np.ndarray | bool = True) -> None:
-        check_pixels(plane, known)
+    def _check(self, plane: np.ndarray, known: np.ndarray | bool) -> None:
+        check_pixels(np.ma.getdata(plane), known)
         if self.engine.channels not in (1, plane.shape[2]):
             raise InputError(f"the model is for {self.engine.channels} channels, but the image has {plane.shape[2]}")
 
     def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
-        self._check(plane)
-        if plane.dtype == bool:
-            return plane.copy()
-        if plane.shape[2] == 3 and (plane == plane[..., :1]).all() and self.engine.channels == 1:
-            return denoise_plane(plane[..., :1], sigma, self.engine).repeat(3, axis=2)  # grey, saved as RGB
-        return denoise_plane(plane, sigma, self.engine)
+        return Stack.of_array(plane, "YXS").restored(self.denoising(sigma))
 
-    def denoising(self, sigma: float | None) -> Restore:
-        return lambda stack: lambda index: self.denoise(stack[index], sigma)
+    def denoising(self, sigma: float | None, dtype: DTypeLike | None = None, tally: Tally | None = None) -> Restore:
+        """`tally` is told what was found in each plane, and what was removed."""
+
+        def restore(stack: Stack) -> PlaneAt:
+            noises, kind = StackNoise(stack, sigma), np.dtype(dtype or stack.dtype)
+
+            def denoised(index: Index) -> np.ndarray:
+                self._check(stack[index], False)
+                picture, noise = noises[index]
+                out = denoise_picture(picture, noise, self.engine, kind)
+                if tally is not None:
+                    tally.add(noises.label_of(index), list(findings_of(picture, noise, out)))
+                return np.broadcast_to(out, stack.plane_shape)
+
+            return denoised
+
+        return restore
 
     def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool = True) -> np.ndarray:
         from sparseloom.restoration.inpainting import inpaint_plane  # and SciPy, which denoising can mostly do without
@@ -147,11 +161,32 @@ def check_sigma(sigma: Any) -> None:
         raise InputError(f"sigma must be a finite number, 0 or more, not {sigma!r}")
 
 
+def checked_dtype(dtype: Any) -> np.dtype | None:
+    with suppress(TypeError):
+        if dtype is None or np.dtype(dtype).kind == "f":
+            return None if dtype is None else np.dtype(dtype)
+    raise InputError(f"dtype must be a floating-point type, such as float32, not {dtype!r}")
+
+
 def _stack_of(image: Any, axes: str | None) -> Stack:
-    array = to_host(image)
+    array = image if np.ma.isMaskedArray(image) else to_host(image)
     stack = Stack.of_array(array, checked_axes(axes, array.shape))
     stack.mention_alpha("the image")
     return stack
+
+
+def estimate_noise(image: Any, axes: str | None = None) -> NoiseEstimate:
+    """What `denoise` would find. The result has `sigma`, `gain` and a `Finding` for each of its `channels`.
+
+    >>> estimate_noise(np.random.default_rng(0).normal(100, 5, (256, 256)))
+    white noise, sigma 4.98
+    """
+    stack, tally = _stack_of(image, axes), Tally()
+    noises = StackNoise(stack, None)
+    for index in stack.indices():
+        check_pixels(np.ma.getdata(stack[index]), False)
+        tally.add(noises.label_of(index), list(findings_of(*noises[index])))
+    return tally.estimate()
 
 
 def denoise(
@@ -161,16 +196,19 @@ def denoise(
     model: Any = None,
     axes: str | None = None,
     device: str = "auto",
+    dtype: DTypeLike | None = None,
 ) -> np.ndarray:
-    """Remove noise, and return a NumPy array of the same shape and dtype.
+    """Remove noise, and return a NumPy array of the same shape. NaN, masked pixels, padding and saturation stay.
 
-    sigma: the noise's standard deviation, in the image's own units. If None, it is estimated for each
-        plane, with any dependence on the signal.
+    sigma: the standard deviation of white noise, in the image's own units. If None, the noise is estimated.
     model: a path, a `Dictionary`, a torch module or any `Model`. If None, the shipped model.
     axes: one letter an axis, such as "ZYX" or "YXS" (S is colour). Needed only if the shape is ambiguous.
+    dtype: a floating-point type for the result. If None, the image's own; whole numbers then keep local totals.
     """
     check_sigma(sigma)
-    return _stack_of(image, axes).restored(Restorer("denoise", model, device).denoising(sigma))
+    dtype = checked_dtype(dtype)
+    out = _stack_of(image, axes).restored(Restorer("denoise", model, device).denoising(sigma, dtype), dtype)
+    return np.ma.array(out, mask=image.mask, fill_value=image.fill_value) if np.ma.isMaskedArray(image) else out
 
 
 def inpaint(

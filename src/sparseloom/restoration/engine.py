@@ -19,7 +19,8 @@ class Engine(Protocol):
 
     def tile_pixels(self) -> int: ...
 
-    def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray: ...
+    def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
+        """Of white noise. An engine may also have `denoise_any(tile, noise, known)`: see `NetworkEngine`."""
 
     def inpaint(self, tile: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         """The result need only hold at `wanted` pixels."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sparseloom.core.errors import InputError, ModelError
+from sparseloom.noise.spectrum import equivalent_sigma
 from sparseloom.restoration.engine import Engine
 
 
@@ -33,8 +34,11 @@ class GuardedEngine:
     def tile_pixels(self) -> int:
         return self._engine.tile_pixels()
 
-    def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
-        return _guarded(lambda: self._engine.denoise(tile, sigma), tile)
+    def denoise(self, tile: np.ndarray, sigma: float | np.ndarray, known: np.ndarray | None = None) -> np.ndarray:
+        """`sigma` may be a spectrum. Most models can use neither that nor `known`, and get white noise's equal."""
+        if general := getattr(self._engine, "denoise_any", None):
+            return _guarded(lambda: general(tile, sigma, known), tile)
+        return _guarded(lambda: self._engine.denoise(tile, equivalent_sigma(sigma)), tile)
 
     def inpaint(self, tile: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         return _guarded(lambda: self._engine.inpaint(tile, known, wanted), tile, wanted[..., None])

@@ -9,7 +9,8 @@ from scipy import ndimage
 
 from sparseloom.arrays.cosines import cosine_basis
 from sparseloom.arrays.holes import fill_wide_holes
-from sparseloom.arrays.range import USUAL_SPAN, to_dtype
+from sparseloom.arrays.range import USUAL_SPAN
+from sparseloom.arrays.rounding import to_dtype
 from sparseloom.arrays.tiling import tiles
 from sparseloom.core.errors import InputError
 from sparseloom.restoration.engine import Engine

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sparseloom.arrays.range import block_levels
+from sparseloom.arrays.range import block_medians, levels_of
 from sparseloom.io.images import LUMA, read_planes
 from sparseloom.io.masks import read_flat_masks
-from sparseloom.noise.estimate import sample_patches
+from sparseloom.noise.sampling import sample
 from sparseloom.pipeline.jobs.job import InputFile, Job
 
 CONTRAST_WINDOW = {"sigma": 4.773, "radius": 6, "axes": (0, 1), "mode": "mirror"}
@@ -39,7 +39,8 @@ def clean_scale(plane: np.ndarray) -> tuple[float, float]:
     """The offset to take away and the gain. 8-bit pictures stay as they are, as in the literature."""
     if plane.dtype == np.uint8:
         return 0.0, 1.0
-    levels = [block_levels(channel) for channel in sample_patches(plane.astype(np.float64), min(3, *plane.shape[:2]))]
+    blocks = sample(plane, None, min(3, *plane.shape[:2])).patches.astype(np.float64)
+    levels = [levels_of(block_medians(channel)) for channel in np.moveaxis(blocks, -1, 0)]
     low, high = min(each.low for each in levels), max(each.high for each in levels)
     if low == high:
         low, high = float(plane.min()), float(plane.max())

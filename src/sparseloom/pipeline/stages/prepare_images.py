@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparseloom.arrays.range import keep_in_range, unit_scale
 from sparseloom.core.errors import InputError
 from sparseloom.core.progress import Progress
-from sparseloom.noise.stabilised import Stabilised
+from sparseloom.noise.measuring import measure_noise
+from sparseloom.noise.picture import Picture
 from sparseloom.pipeline.data.pairs import paired_planes
 from sparseloom.pipeline.data.pictures import as_clean, normalise_contrast, planes_of
 from sparseloom.pipeline.jobs.job import Job
@@ -17,12 +19,28 @@ NOISY_SIGMA_RANGE = (1 / 255, 50 / 255)
 PIXELS_PER_LEVEL = 4096
 
 
+def _as_shown(noisy: np.ndarray, *others: np.ndarray) -> tuple[list[np.ndarray], float]:
+    """A picture as denoising shows it to a network, others through the same mapping, and its sigma there."""
+    picture = Picture(noisy, None, None)
+    if not (noise := measure_noise([picture])).noisy:
+        return [noisy, *others], 0.0
+    levels = noise.levels(picture, in_parts=False)
+    sigma = 1 / unit_scale(levels, 1.0, NOISY_SIGMA_RANGE)
+    units = [
+        (noise.stabilise(each) - np.array([level.mean for level in levels], np.float32)) * sigma
+        for each in (noisy, *others)
+    ]
+    for plane in (plane for unit in units for plane in np.moveaxis(unit, 2, 0)):
+        keep_in_range(plane, sigma)
+    return units, sigma
+
+
 def _unit_picture(plane: np.ndarray, noisy: bool) -> tuple[np.ndarray, float]:
     """In unit range, with the sigma of its noise. Noisy ones are brought there just as for denoising."""
     if not noisy:
         return as_clean(plane) / 255, 0.0
-    stable = Stabilised(plane, None)
-    return stable.in_unit_range(plane, NOISY_SIGMA_RANGE) if any(stable.noisy) else (plane, 0.0)
+    (unit,), sigma = _as_shown(plane)
+    return unit, sigma
 
 
 def _without_bias(clean: np.ndarray, noisy: np.ndarray) -> np.ndarray:
@@ -36,10 +54,9 @@ def _without_bias(clean: np.ndarray, noisy: np.ndarray) -> np.ndarray:
 
 def _unit_pair(noisy: np.ndarray, clean: np.ndarray) -> tuple[Pair, float]:
     """The noisy picture as denoising would give it to a network, and the clean one through the same mapping."""
-    stable = Stabilised(noisy, None)
-    if not any(stable.noisy):
+    (noisy, clean), sigma = _as_shown(noisy, clean)
+    if not sigma:
         return Pair(clean, noisy), 0.0
-    (noisy, sigma), (clean, _) = (stable.in_unit_range(each, NOISY_SIGMA_RANGE) for each in (noisy, clean))
     noisy, clean = noisy + 0.5, clean + 0.5  # losses expect 0 to 1
     return Pair(np.dstack([_without_bias(clean[..., c], noisy[..., c]) for c in range(clean.shape[2])]), noisy), sigma
 

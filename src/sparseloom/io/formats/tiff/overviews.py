@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from sparseloom.arrays.range import to_dtype
+from sparseloom.arrays.rounding import to_dtype
 from sparseloom.io.formats.tiff.pages import Page, Sheet
 
 
