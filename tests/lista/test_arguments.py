@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from support.samples import camera
 
 from sparseloom import denoise, load
 from sparseloom.lista.architecture import Architecture
@@ -39,7 +40,7 @@ def test_an_impossible_architecture_is_named(change):
     [
         ({"sigma": torch.ones(3)}, "one for each of the 2 images, not 3"),
         ({"sigma": -0.1}, "sigma must be"),
-        ({"sigma": None}, "sigma must be"),
+        ({"sigma": None}, "needs sigma"),
         ({"sigma": torch.tensor([0.1, np.nan])}, "sigma must be"),
         ({"mask": torch.ones(2, 12, 300)}, "mask has shape"),
         ({"mask": torch.ones(2, 1, 6, 300)}, "mask has shape"),
@@ -52,7 +53,18 @@ def test_an_impossible_architecture_is_named(change):
 )
 def test_an_argument_that_does_not_fit_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
-        started()(**{"image": IMAGE} | arguments)
+        started()(**{"image": IMAGE, "sigma": 0.1} | arguments)
+
+
+def test_only_an_inpainting_network_has_a_level_of_its_own():
+    for call in (started(), started().encode):
+        with pytest.raises(ValueError, match=r"needs sigma.*25 / 255"):
+            call(IMAGE)
+    network, clean = load("inpaint"), torch.tensor(camera(48) / 255, dtype=torch.float32)[None, None]
+    known = torch.rand(clean.shape, generator=torch.Generator().manual_seed(0)) < 0.5
+    for restored in (network(clean * known, mask=known), network.encode(clean * known, mask=known)[0]):
+        torch.testing.assert_close(restored, network(clean, network.sigma_range[0], known), atol=1e-4, rtol=0)
+        assert (restored - clean).square().mean().sqrt() < 0.07
 
 
 @pytest.mark.parametrize("name", ["analysis", "synthesis", "threshold"])
@@ -61,10 +73,10 @@ def test_parameters_that_do_not_fit_reach_no_kernel(name, tmp_path):
     weight = getattr(network, name)
     weight.data = weight.data.double()
     with pytest.raises(ValueError, match=f"{name} is torch.float64"):
-        network(IMAGE)
+        network(IMAGE, 0.1)
     weight.data = weight.data.float()[..., :4]
     for use in (
-        network,
+        lambda image: network(image, 0.1),
         lambda image: denoise(image[0, 0].numpy(), 0.1, model=network),
         lambda _: network.save(tmp_path / "m"),
     ):

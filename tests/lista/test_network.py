@@ -28,9 +28,9 @@ def test_the_tied_network_is_equation_12():
     for _ in range(3):
         codes = codes + F.conv2d(image - mean - F.conv_transpose2d(codes, inner, padding=3), encoder, padding=3)
         codes = codes.sign() * (codes.abs() - network.threshold[0, 0, :, None, None]).relu()
-    restored, found = network.encode(image)
+    restored, found = network.encode(image, 0.1)
     torch.testing.assert_close(found, codes)
-    for result in (restored, network(image)):
+    for result in (restored, network(image, 0.1)):
         torch.testing.assert_close(result, F.conv_transpose2d(codes, decoder, padding=3) + mean, atol=1e-4, rtol=0)
 
 

@@ -36,7 +36,12 @@ def beside(image: Tensor, name: str, values: Any, dtype: torch.dtype | None = No
 
 def checked_sigma(sigma: Any, image: Tensor) -> float | Tensor:
     """A plain number, which needs no copy to a GPU, or a column."""
-    if sigma is None or isinstance(sigma, Real | str):
+    if sigma is None:
+        raise InputError(
+            "a denoising network needs sigma, the noise's deviation in unit range, as in network(image, 25 / 255). "
+            "sparseloom.denoise estimates it"
+        )
+    if isinstance(sigma, Real | str):
         return non_negative("sigma", sigma)
     column = torch.as_tensor(sigma, dtype=image.dtype).reshape(-1, 1)
     if len(column) not in (1, len(image)):

@@ -49,7 +49,8 @@ def choose_executor(image: Tensor) -> Callable[..., Tensor]:
 class ConvLista(torch.nn.Module):
     """`network(image, sigma)` restores a (batch, channels, height, width) tensor in unit range.
 
-    `sigma` is a number, or one for each image. `mask`, if given, is true where a pixel is known.
+    `sigma` is a number, or one for each image. Denoising needs it; for inpainting, it defaults to the level that the
+    network was trained at. `mask`, if given, is true where a pixel is known.
     """
 
     def __init__(self, architecture: Architecture, sigma_range: tuple[float, float], task: str = "denoise") -> None:
@@ -63,10 +64,12 @@ class ConvLista(torch.nn.Module):
         return self.architecture.channels
 
     def _problem(
-        self, image: Tensor, sigma: float | Tensor, mask: Tensor | None, mean: Tensor | None
+        self, image: Tensor, sigma: float | Tensor | None, mask: Tensor | None, mean: Tensor | None
     ) -> tuple[tuple[Any, ...], Tensor]:
         """An executor's arguments, and the mean that was taken out."""
         check_image(image, self.architecture, {name: getattr(self, name) for name in self.architecture.shapes()})
+        if sigma is None and self.task == "inpaint":
+            sigma = self.sigma_range[0]
         sigma, mean = checked_sigma(sigma, image), None if mean is None else beside(image, "mean", mean, image.dtype)
         stride = self.architecture.stride
         padding = (0, -image.shape[3] % stride, 0, -image.shape[2] % stride)
@@ -87,7 +90,7 @@ class ConvLista(torch.nn.Module):
     def forward(
         self,
         image: Tensor,
-        sigma: float | Tensor = 0.0,
+        sigma: float | Tensor | None = None,
         mask: Tensor | None = None,
         *,
         mean: Tensor | None = None,
@@ -96,7 +99,9 @@ class ConvLista(torch.nn.Module):
         problem, mean = self._problem(image, sigma, mask, mean)
         return choose_executor(image)(*problem)[..., : image.shape[2], : image.shape[3]] + mean
 
-    def encode(self, image: Tensor, sigma: float | Tensor = 0.0, mask: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def encode(
+        self, image: Tensor, sigma: float | Tensor | None = None, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The restored image, and its sparse codes as (batch, filters, height / stride, width / stride)."""
         problem, mean = self._problem(image, sigma, mask, None)
         estimate, codes = portable.unroll_with_codes(*problem)
