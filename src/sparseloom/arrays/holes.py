@@ -1,9 +1,28 @@
-"""Smooth filling of holes that are wider than a sparse model can bridge."""
+"""Pixels with no value, and smooth filling of holes that are wider than a sparse model can bridge."""
 
 import numpy as np
 
 REACH = 2
 RELAXATIONS = 10
+
+
+def declared_missing(plane: np.ndarray, no_data: float | None) -> np.ndarray:
+    """Where a plane has the value that its file declares to mean "no data"."""
+    if no_data is None:
+        return np.zeros(plane.shape, bool)
+    return np.asarray(np.isnan(plane) if np.isnan(no_data) else plane == no_data)
+
+
+def missing_pixels(plane: np.ndarray, no_data: float | None = None) -> np.ndarray:
+    """NaN, infinity, a masked array's mask and the no-data value."""
+    values = np.ma.getdata(plane)
+    return np.asarray(np.ma.getmaskarray(plane) | ~np.isfinite(values) | declared_missing(values, no_data))
+
+
+def nearest_fill(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    from scipy import ndimage
+
+    return np.asarray(values[*ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)])
 
 
 def _halved(values: np.ndarray) -> np.ndarray:

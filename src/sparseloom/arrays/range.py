@@ -39,28 +39,30 @@ def block_medians(blocks: np.ndarray) -> np.ndarray:
     return np.partition(blocks.reshape(len(blocks), -1), blocks[0].size // 2)[:, blocks[0].size // 2]
 
 
-def unit_scale(levels: list[Levels], sigma: float, sigma_range: tuple[float, float]) -> float:
+def unit_scale(
+    levels: list[Levels], sigma: float, sigma_range: tuple[float, float], largest_reach: float = LARGEST_REACH
+) -> float:
     """The divisor that gives these channels a photograph's contrast, as far as the model's range of noise allows.
 
     A few highlights may not make the noise faint for the rest: they are left to `tamed`.
     """
     low, mean, high, bulks = np.transpose(levels)
     span, reach, bulk = (float(np.max(each)) for each in (high - low, [high - mean, mean - low], bulks))
-    scale = max((span - 2 * sigma) / USUAL_SPAN, (reach - sigma) / LARGEST_REACH)
+    scale = max((span - 2 * sigma) / USUAL_SPAN, (reach - sigma) / largest_reach)
     if not sigma:
         return min(scale, 3 * bulk or scale) or 1.0
     scale = min(scale, max(bulk / USUAL_SPAN * 1.25, sigma / MODERATE_NOISE))
     return min(max(scale, sigma / sigma_range[1]), sigma / sigma_range[0])
 
 
-def _flatten_lone_outliers(plane: np.ndarray, beyond: np.ndarray) -> None:
-    """Give each the median of its 3 × 3 block, in place. A hot pixel says nothing about its neighbours."""
+def lone_outliers(plane: np.ndarray, beyond: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+    """The rows and columns of hot pixels, which say nothing about their neighbours; and their 3 × 3 blocks' medians."""
     rows, columns = np.nonzero(beyond & (smooth(beyond, 1) < 0.2))
     down, across = np.mgrid[-1:2, -1:2].reshape(2, 9, 1)
     near = plane[(rows + down).clip(0, len(plane) - 1), (columns + across).clip(0, plane.shape[1] - 1)]
     median = np.median(near, axis=0)
     lone = (np.abs(near - median) > 0.5 * np.abs(near[4] - median)).sum(axis=0) == 1
-    plane[rows[lone], columns[lone]] = median[lone]
+    return (rows[lone], columns[lone]), median[lone]
 
 
 def _bands(plane: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[int, ...]]]:
@@ -98,7 +100,8 @@ def keep_in_range(plane: np.ndarray, sigma: float = 0.0, tame: bool = True) -> N
     limit = LARGEST_REACH + 4 * sigma
     if max(plane.max(), -plane.min()) <= limit:
         return
-    _flatten_lone_outliers(plane, np.abs(plane) > limit)
+    hot, medians = lone_outliers(plane, np.abs(plane) > limit)
+    plane[hot] = medians
     beyond = np.abs(plane) > limit
     if tame and beyond.any():
         spans = (np.flatnonzero(beyond.any(axis=axis)) for axis in (1, 0))

@@ -4,42 +4,63 @@ Networks oscillate on values far from the mean. So what lies beyond `LIMIT`, suc
 ground, is cut off, filled in at a scale of its own, and added back.
 """
 
+import math
+
 import numpy as np
 from scipy import ndimage
 
 from sparseloom.arrays.cosines import cosine_basis
-from sparseloom.arrays.holes import fill_wide_holes
-from sparseloom.arrays.range import USUAL_SPAN
+from sparseloom.arrays.holes import fill_wide_holes, nearest_fill
+from sparseloom.arrays.range import levels_of, lone_outliers, unit_scale
 from sparseloom.arrays.rounding import to_dtype
 from sparseloom.arrays.tiling import tiles
 from sparseloom.core.errors import InputError
+from sparseloom.noise.counting import counted_pixels
 from sparseloom.restoration.engine import Engine
 
 MAX_SAMPLE = 2**18
-OUTLIER_SHARE = 0.5  # per cent at each end
 REACH, LIMIT = 0.5, 0.75  # from the mean, in unit range: of all but the outliers, and of anything that a model sees
+HOT = 2 * LIMIT  # a lone value that is nearer may be fine detail
+
+
+def _sample(plane: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """(count, channels) known values. Padding and saturation are left out, unless they are all that varies."""
+    step = math.ceil(math.sqrt(known.size / MAX_SAMPLE))
+    y, x = np.unravel_index(known.argmax(), known.shape)
+    some = np.s_[y % step :: step, x % step :: step]
+    values, known = plane[some], known[some]
+    counted = counted_pixels(nearest_fill(values, known))  # holes would break up the flat areas
+    if counted is not None:
+        live = counted.any(axis=(0, 1))
+        if len(rest := values[known & counted.all(axis=2, where=live)]) and (rest != rest[0]).any():
+            return np.asarray(rest, np.float64)
+    return np.asarray(values[known], np.float64)
 
 
 def _unit_range(plane: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """The picture less its means and over its scale, with zeros where unknown; then the means and the scale."""
-    sample = plane[known]
-    sample = sample[:: max(len(sample) // MAX_SAMPLE, 1)].astype(np.float64)
-    low, high = np.percentile(sample, [OUTLIER_SHARE, 100 - OUTLIER_SHARE], axis=0)
-    means = np.clip(sample, low, high).mean(axis=0)
-    reach = np.maximum(high - means, means - low).max() if (high > low).any() else np.ptp(sample, axis=0).max()
-    scale = float(max((high - low).max() / USUAL_SPAN, reach / REACH)) or 1.0
+    levels = [levels_of(channel) for channel in _sample(plane, known).T]
+    if all(each.low == each.high for each in levels):  # a few specks on a flat ground
+        levels = [each._replace(low=float(v.min()), high=float(v.max())) for each, v in zip(levels, plane[known].T)]
+    means, scale = np.array([each.mean for each in levels]), unit_scale(levels, 0.0, (0.0, math.inf), REACH)
     unit = np.zeros(plane.shape, np.float32)
     for row, values, usable in zip(unit, plane, known):
         row[usable] = np.clip((values[usable] - means) / scale, -1e30, 1e30)
     return unit, means, scale
 
 
-def _clip_hot_pixels(unit: np.ndarray) -> None:
-    """A lone value beyond the limit says nothing about its neighbours."""
-    beyond = (unit > LIMIT) | (unit < -LIMIT)
-    if beyond.any():
-        lone = beyond & (ndimage.correlate(beyond.view(np.uint8), np.ones((3, 3, 1)), mode="constant") == 1)
-        unit[lone] = unit[lone].clip(-LIMIT, LIMIT)
+def _without_hot_pixels(unit: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The known pixels that a model is given. The others are zeroed in place."""
+    given = known.copy()
+    for channel in np.moveaxis(unit, 2, 0):
+        if (beyond := np.abs(channel) > LIMIT).any():
+            (rows, columns), _ = lone_outliers(channel, beyond)
+            far = np.abs(channel[rows, columns]) > HOT
+            given[rows[far], columns[far]] = False
+    if not given.any():
+        return known
+    unit[~given] = 0
+    return given
 
 
 def _fill(tile: np.ndarray, known: np.ndarray, wanted: np.ndarray, engine: Engine) -> np.ndarray:
@@ -58,12 +79,16 @@ def _fill_layers(tile: np.ndarray, known: np.ndarray, wanted: np.ndarray, engine
         return filled
     excess = tile - within
     # The second layer's errors are as large as its scale, so it counts only beside an excess, and within reason.
-    least, most = (2 * extreme(excess, (5, 5, 1)) for extreme in (ndimage.minimum_filter, ndimage.maximum_filter))
-    beside = ((least < 0) | (most > 0)) & (np.abs(filled) > REACH) & wanted[..., None]
+    low = ndimage.minimum_filter(np.where(known[..., None], tile, np.inf), (5, 5, 1))
+    high = ndimage.maximum_filter(np.where(known[..., None], tile, -np.inf), (5, 5, 1))
+    bright = (np.abs(filled) > REACH) | (low > LIMIT) | (high < -LIMIT)
+    beside = ((low < -LIMIT) | (high > LIMIT)) & bright & wanted[..., None]
     if beside.any():
         scale = (peak - LIMIT) / REACH
         added = _fill(excess / scale, known, beside.any(axis=2), engine) * scale
-        filled[beside] += added[beside].clip(least[beside].clip(max=0), most[beside].clip(min=0))
+        low, high = low[beside], high[beside]
+        added = added[beside].clip(2 * (low + LIMIT).clip(max=0), 2 * (high - LIMIT).clip(min=0))
+        filled[beside] = (filled[beside] + added).clip(2 * low - high, 2 * high - low)  # so padding is filled flat
     return filled
 
 
@@ -78,8 +103,8 @@ def inpaint_plane(plane: np.ndarray, known: np.ndarray, engine: Engine, keep_kno
     if known.all() and keep_known:
         return out
     unit, means, scale = _unit_range(plane, known)
-    _clip_hot_pixels(unit)
-    given, peak = fill_wide_holes(unit, known), float(max(unit.max(), -unit.min()))
+    given = fill_wide_holes(unit, _without_hot_pixels(unit, known))
+    peak = float(max(unit.max(), -unit.min()))
     for window, core, inner in tiles(known.shape, engine.halo, engine.multiple, engine.tile_pixels() // 2):
         wanted = np.zeros_like(known[window])
         wanted[inner] = ~known[core] if keep_known else True
