@@ -82,6 +82,7 @@ restore:
   # input: null                      # A folder or a file; null leaves this out
   # method: lista                    # Which model: lista, split_merge, standard or dct
   # sigma: null                      # In the files' own units; null estimates it
+  # dtype: null                      # float32 or float64; null keeps each file's own type
   # files_per_job: null              # Job size; does not change the result
 
 # MLflow.

@@ -88,7 +88,7 @@ def test_bad_files_are_named_and_the_rest_are_done(tmp_path, capsys):
     with tifffile.TiffFile("in/vast.tif", mode="r+") as file:
         for tag in ("ImageWidth", "ImageLength"):
             file.pages[0].tags[tag].overwrite(10**6)
-    np.save("in/nan.npy", np.full((9, 9), np.nan))
+    np.save("in/complex.npy", np.full((9, 9), 1j))
     np.save("in/axes.npy", np.zeros((40, 30, 7)))
     assert run("in", "-o", "out") == 1
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"good.png", ".sparseloom.jsonl"}
@@ -96,7 +96,7 @@ def test_bad_files_are_named_and_the_rest_are_done(tmp_path, capsys):
     causes = {
         "huge.png": "limit",
         "vast.tif": "limit",
-        "nan.npy": "NaN",
+        "complex.npy": "real numbers",
         "axes.npy": "--axes",
         "short.tif": "cut short",
     }

@@ -171,7 +171,7 @@ def test_a_failing_model_is_not_blamed_on_the_file(monkeypatch, capsys):
     write_model(Path("wild.safetensors"), {k: v.astype("f4") * 1e9 for k, v in arrays.items()}, **description)
     assert run("in", "-o", "out", "--model", "wild.safetensors") == 1
     assert capsys.readouterr().err.splitlines()[-1].startswith("error: wild.safetensors: the model gave values")
-    monkeypatch.setattr(NetworkEngine, "denoise", lambda *_: 1 / 0)
+    monkeypatch.setattr(NetworkEngine, "denoise_any", lambda *_: 1 / 0)
     assert run("in", "-o", "out") == 1
     assert capsys.readouterr().err.splitlines()[-1].startswith("error: grey: the model failed (ZeroDivisionError")
     assert not list(Path("out").iterdir())
@@ -179,6 +179,6 @@ def test_a_failing_model_is_not_blamed_on_the_file(monkeypatch, capsys):
 
 def test_running_out_of_memory_is_not_blamed_on_the_file(monkeypatch, capsys):
     Image.fromarray(GREY[:16, :16]).save("in/a.png")
-    monkeypatch.setattr(NetworkEngine, "denoise", lambda _, tile, sigma: tile if len(tile) > 16 else np.ones(2**55))
+    monkeypatch.setattr(NetworkEngine, "denoise_any", lambda _, tile, *rest: tile if len(tile) > 16 else np.ones(2**55))
     assert run("in", "-o", "out") == 1 and Path("out/sub/b.png").exists()
     assert "error: memory ran out while restoring in/a.png" in capsys.readouterr().err

@@ -1,10 +1,11 @@
+import json
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from support.samples import camera
+from support.samples import camera, noisy
 
 from sparseloom import denoise
 from sparseloom.core.errors import InputError
@@ -31,6 +32,8 @@ def test_a_folder_is_shared_between_jobs_and_bad_files_stop_no_other(fresh):
     for name, picture in pictures.items():
         assert (np.array(Image.open(job / "images" / name)) == denoise(picture, 9, model=model)).all()
     assert not (job / "record.json").exists()
+    assert (job / "job.log").read_text().count("sigma 9 as given; removed") == 3
+    assert set(json.loads((job / "files-2-4.json").read_text())["accounts"]) == {"2.png", "3.png"}
 
 
 def test_an_unreadable_format_fails_the_stage_until_it_is_moved_away(run_stages, fresh):
@@ -42,6 +45,24 @@ def test_an_unreadable_format_fails_the_stage_until_it_is_moved_away(run_stages,
     written = done.stat().st_ino
     (fresh.folder / "test/c.czi").unlink()
     assert Path(run_stages(**sections)["restored"], "images/d.png").stat().st_ino == written
+
+
+def test_the_record_says_what_was_done_also_by_an_earlier_attempt(run_stages, fresh, caplog):
+    caplog.set_level("INFO", "sparseloom")
+    (folder := fresh.folder / "mine").mkdir()
+    np.save(folder / "flat.npy", np.full((20, 20), 7, np.uint8))
+    np.save(folder / "noisy.npy", given := np.rint(noisy(camera(64))).astype(np.int16))
+    restore = {"input": "mine", "method": "dct", "dtype": "float32"}
+    sections = {"data": {"test": {}}, "evaluate": {"methods": []}, "restore": restore}
+    job = Path(run_stages(**sections)["restored"])
+    record, out = json.loads((job / "record.json").read_text()), np.load(job / "images/noisy.npy")
+    assert out.dtype == np.float32 and record["metrics"] == {"files": 2, "unchanged": 1}
+    assert record["accounts"]["noisy.npy"]["figures"]["noise"][0]["removed"] == pytest.approx((out - given).std(), 0.01)
+    assert "nothing removed" in caplog.text and "2 of 2 file(s) written, but 1 left unchanged" in caplog.text
+    (job / "record.json").unlink()
+    run_stages(**sections)
+    assert json.loads((job / "record.json").read_text())["accounts"] == record["accounts"]
+    assert caplog.text.count("[done earlier]") == 2
 
 
 def test_batches_hold_every_file_once_and_about_equal_bytes(random):

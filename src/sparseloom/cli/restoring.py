@@ -21,17 +21,27 @@ def declare(commands: Commands) -> None:
         action="store_true",
         help="replace outputs that exist, unless a folder's record shows them up to date",
     )
-    add_command(commands, "denoise", _restore, "Remove noise from a file or a folder.", files).add_argument(
+    denoise = add_command(commands, "denoise", _restore, "Remove noise from a file or a folder.", files)
+    denoise.add_argument(
         "--sigma",
         type=float,
         help="the noise's standard deviation in the image's own units (default: estimated)",
+    )
+    denoise.add_argument(
+        "--dtype", choices=["float32", "float64"], help="write floats, to TIFF or .npy (default: the input's own type)"
+    )
+    denoise.add_argument(
+        "--preview",
+        type=Path,
+        metavar="PAGE.html",
+        help="write a page with each file before, after and their difference",
     )
     inpaint = add_command(commands, "inpaint", _restore, "Fill in missing pixels.", files)
     inpaint.add_argument(
         "--mask",
         type=Path,
-        required=True,
-        help="an image, bright where pixels are known; or a folder with one for each input",
+        help="an image, bright where pixels are known; or a folder with one for each input "
+        "(default: fill in NaN and the file's no-data value)",
     )
     inpaint.add_argument(
         "--mask-marks",
@@ -43,6 +53,7 @@ def declare(commands: Commands) -> None:
 def _restore(arguments: argparse.Namespace) -> int:
     from sparseloom.pipeline.jobs.job_set import code_version
     from sparseloom.pipeline.tracking.addresses import fetched
+    from sparseloom.restoration.accounts import unchanged_clause
     from sparseloom.restoration.request import Request, carry_out
 
     request = Request(
@@ -56,7 +67,7 @@ def _restore(arguments: argparse.Namespace) -> int:
         return 1
     for failure in outcome.failures:
         print(f"error: {failure}", file=sys.stderr)
-    done = outcome.written + outcome.skipped
+    done, unchanged = len(outcome.accounts), unchanged_clause(outcome.accounts.values())
     earlier = f" ({outcome.skipped} of them earlier)" if outcome.skipped else ""
-    print(f"{done} of {done + len(outcome.failures)} file(s) written to {arguments.output}{earlier}")
+    print(f"{done} of {done + len(outcome.failures)} file(s) written to {arguments.output}{earlier}{unchanged}")
     return 1 if outcome.failures else 0

@@ -26,15 +26,19 @@ def _checked_peak(plane: np.ndarray) -> float:
     return float(plane.max())
 
 
+def merged_colours(known: np.ndarray) -> np.ndarray:
+    """Colours stay apart only if they differ."""
+    return known[..., :1].copy() if (known == known[..., :1]).all() else known
+
+
 def known_planes(stacks: Callable[[], Iterable[Stack]], marks: str | None) -> list[np.ndarray]:
-    """(height, width, 1 or 3) planes that are true where a pixel is known. Colours stay apart only if they differ."""
+    """(height, width, 1 or 3) planes that are true where a pixel is known."""
     if marks not in (None, *MARKS):
         raise InputError(f"mask_marks must be 'known' or 'missing', not {marks!r}")
     middle, planes = max(0, *(_checked_peak(plane) for stack in stacks() for plane in stack)) / 2, []
     for stack in stacks():
         for plane in stack:
-            known = (plane > middle) ^ (stack.white_is_zero != (marks == "missing"))
-            planes.append(known[..., :1].copy() if (known == known[..., :1]).all() else known)
+            planes.append(merged_colours((plane > middle) ^ (stack.white_is_zero != (marks == "missing"))))
     missing = 1 - np.mean([plane.mean() for plane in planes])
     if missing == 1:
         raise InputError(f"the mask has no known pixel: its true, or bright, pixels are taken as {marks or 'known'}")
@@ -69,7 +73,7 @@ def read_mask(path: Path, marks: str | None, image_axes: str | None = None) -> l
         axes = _axes_of_file(path, image_axes) if image_axes else None
         planes = known_planes(lambda: read_stacks(path, axes), marks)
     if all(plane.all() for plane in planes):
-        _log.warning("%s marks no pixel as missing, so nothing is filled in", path)
+        _log.warning("%s marks no pixel as missing", path)
     return planes
 
 

@@ -25,19 +25,34 @@ class Finding(NamedTuple):
     left_out: float  # the share of pixels that do not count
     why_none: str
     removed: float | None = None  # the root mean square of what denoising changed
+    noiseless: float = 0.0  # the share of planes in which none was found; the medians leave these out
 
-    def __str__(self) -> str:
+    def line(self, label: str = "", given: bool = False) -> str:
+        """`given` says that sigma was not measured."""
+        start = f"{label}: " if label else ""
         if not self.sigma:
-            return f"{'no noise' if self.removed is None else 'nothing removed'}: {self.why_none}"
+            return f"{start}{'no noise' if self.removed is None else 'nothing removed'}: {self.why_none}"
         parts = [
-            f"{'correlated' if self.correlated else 'white'} noise, sigma {self.sigma:.3g}",
+            f"{'correlated' if self.correlated else 'white'} noise, sigma {self.sigma:.3g}{' as given' * given}",
             self.gain and f"rising with the signal (a photon is {self.gain:.3g})",
             self.uneven and "uneven across the picture",
             self.stripes and f"row or column offsets of {self.stripes:.3g}",
-            self.left_out and f"{100 * self.left_out:.2g}% of the pixels left as they are",
+            self.left_out and f"{_percent(self.left_out)} of the pixels left as they are",
         ]
-        done = "" if self.removed is None else f"; removed {self.removed:.3g}" if self.removed else "; nothing changed"
-        return ", ".join(part for part in parts if isinstance(part, str) and part) + done
+        clauses = [
+            ", ".join(part for part in parts if isinstance(part, str) and part),
+            f"removed {self.removed:.3g}" if self.removed else "",
+            "nothing removed: any change was too small to store" if self.removed == 0 else "",
+            f"none in {_percent(self.noiseless)} of the planes: {self.why_none}" if self.noiseless else "",
+        ]
+        return start + "; ".join(filter(None, clauses))
+
+    def __str__(self) -> str:
+        return self.line()
+
+
+def _percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def findings_of(picture: Picture, noise: Noise, restored: np.ndarray | None = None) -> Iterator[Finding]:
@@ -49,9 +64,9 @@ def findings_of(picture: Picture, noise: Noise, restored: np.ndarray | None = No
         values = picture.values[some][..., c]
         values = values[np.broadcast_to(counted, values.shape)].astype(np.float64)
         if not variance.sigma or not power or not len(values):
-            yield Finding(
-                0.0, 0.0, False, False, 0.0, 1 - float(counted.mean()), noise.absent, None if restored is None else 0.0
-            )
+            why = noise.absent if len(values) else "all of it is flat, or has no value"
+            removed = None if restored is None else 0.0
+            yield Finding(0.0, 0.0, False, False, 0.0, 1 - float(counted.mean()), why, removed, 1.0)
             continue
         uneven = noise.uneven and noise.uneven[0 if noise.opponent else c]
         power = power * (np.square(uneven.grid).mean() if uneven else 1)
@@ -66,18 +81,18 @@ def findings_of(picture: Picture, noise: Noise, restored: np.ndarray | None = No
 
 
 def over_planes(findings: list[Finding]) -> Finding:
-    sigma, gain, correlated, uneven, stripes, left_out, _, removed = zip(*[f for f in findings if f.sigma] or findings)
+    noisy = [each for each in findings if each.sigma]
+    sigma, gain, correlated, uneven, stripes, left_out, _, removed, _ = zip(*noisy or findings)
     return Finding(
-        *(
-            median(sigma),
-            median(gain),
-            fmean(correlated) >= 0.5,
-            fmean(uneven) >= 0.5,
-            median(stripes),
-            fmean(left_out),
-        ),
-        "" if any(sigma) else findings[0].why_none,
-        None if removed[0] is None else median(removed),
+        sigma=median(sigma),
+        gain=median(gain),
+        correlated=fmean(correlated) >= 0.5,
+        uneven=fmean(uneven) >= 0.5,
+        stripes=median(stripes),
+        left_out=fmean(left_out),
+        why_none=next((each.why_none for each in findings if not each.sigma), ""),
+        removed=None if removed[0] is None else median([each for each in removed if each] or [0.0]),
+        noiseless=1 - len(noisy) / len(findings),
     )
 
 
@@ -96,7 +111,7 @@ class NoiseEstimate:
         return fmean(each.gain for each in self.channels.values())
 
     def __repr__(self) -> str:
-        return "\n".join(f"{label}: {each}" if label else str(each) for label, each in self.channels.items())
+        return "\n".join(each.line(label) for label, each in self.channels.items())
 
 
 class Tally:

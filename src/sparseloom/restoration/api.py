@@ -1,9 +1,11 @@
 """Denoise and inpaint arrays, with either kind of model."""
 
+import logging
 import math
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import cycle, islice
+from itertools import cycle, islice, repeat
 from numbers import Real
 from os import PathLike
 from typing import Any
@@ -11,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from sparseloom.arrays.holes import declared_missing, missing_pixels
 from sparseloom.core.devices import choose_device, to_host
 from sparseloom.core.errors import InputError
 from sparseloom.io.axes import checked_axes
 from sparseloom.io.images import check_pixels
-from sparseloom.io.masks import known_planes, mask_axes
+from sparseloom.io.masks import known_planes, mask_axes, merged_colours
 from sparseloom.io.modelfile import model_path, read_model
 from sparseloom.io.stack import Index, PlaneAt, Restore, Stack
 from sparseloom.noise.findings import NoiseEstimate, Tally, findings_of
@@ -27,6 +30,8 @@ from sparseloom.restoration.model import ModelEngine
 
 # On opponent colours, the deep grey network is still better than the small colour one.
 DEFAULT_MODELS = {"denoise": "grey", "inpaint": "inpaint"}
+
+_log = logging.getLogger(__name__)
 
 
 def _read(path: str | PathLike[str]) -> Any:
@@ -133,27 +138,69 @@ class Restorer:
     def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool = True) -> np.ndarray:
         from sparseloom.restoration.inpainting import inpaint_plane  # and SciPy, which denoising can mostly do without
 
-        if known.shape != plane.shape[:2]:
-            raise InputError(f"the mask is {known.shape}, but the picture is {plane.shape[:2]}")
+        _check_fit(known, plane)
         self._check(plane, known[..., None])
         return inpaint_plane(plane, known, self.engine, keep_known)
 
     def _inpaint_channels(self, plane: np.ndarray, known: np.ndarray) -> np.ndarray:
         if known.shape[2] == 1:
             return self.inpaint(plane, known[..., 0])
-        if plane.shape[2] == 1:
-            raise InputError("the mask's colours differ, but the picture has one channel: save the mask in grey")
         return np.dstack([self.inpaint(plane[..., c : c + 1], known[..., c]) for c in range(plane.shape[2])])
 
-    def inpainting(self, masks: list[np.ndarray]) -> Restore:
-        """For one image. `masks` are from `known_planes`: one for all of its planes, or one for each."""
-        remaining = cycle(masks)
+    def _filled(self, plane: np.ndarray, mask: np.ndarray | None, no_data: float | None) -> tuple[np.ndarray, int]:
+        """And how many pixels that took. No-data that a mask calls known, such as a map's sea, stays and has no say."""
+        values = np.ma.getdata(plane)
+        self._check(values, False)
+        known = ~missing_pixels(plane, no_data)
+        if not known.any(axis=(0, 1)).all():
+            raise InputError("a whole plane or colour is NaN, masked or no-data, so there is nothing to fill it from")
+        kept = known
+        if mask is not None:
+            _check_fit(mask[..., 0], plane)
+            if mask.shape[2] > plane.shape[2]:
+                raise InputError("the mask's colours differ, but the picture has one channel: save the mask in grey")
+            known, kept = known & mask, (known | declared_missing(values, no_data)) & mask
+        if kept.all():
+            return values, 0
+        out = self._inpaint_channels(values, merged_colours(known))
+        _step_off(out, no_data)
+        np.copyto(out, values, where=kept)
+        return out, int(np.count_nonzero(~kept.all(axis=2)))
+
+    def inpainting(self, masks: list[np.ndarray] | None, counts: list[int]) -> Restore:
+        """For one image. `masks` are from `known_planes`: one for all of its planes, or one for each.
+
+        `counts` is told how many pixels of each plane were filled in.
+        """
+        remaining: Iterator[np.ndarray | None] = cycle(masks) if masks else repeat(None)
 
         def restore(stack: Stack) -> PlaneAt:
             own = list(islice(remaining, len(stack)))
-            return lambda index: self._inpaint_channels(stack[index], own[stack.number(index)])
+
+            def filled(index: Index) -> np.ndarray:
+                out, count = self._filled(stack[index], own[stack.number(index)], stack.no_data)
+                counts.append(count)
+                return out
+
+            return filled
 
         return restore
+
+
+def _check_fit(known: np.ndarray, plane: np.ndarray) -> None:
+    if known.shape != plane.shape[:2]:
+        raise InputError(f"the mask is {known.shape}, but the picture is {plane.shape[:2]}")
+
+
+def _step_off(plane: np.ndarray, no_data: float | None) -> None:
+    """In place: a whole number that was filled in must not read as no-data."""
+    if no_data is not None and plane.dtype.kind in "iu" and (hit := plane == no_data).any():
+        plane[hit] = int(no_data) + (-1 if no_data > 0 else 1)
+
+
+def check_marks(mask: Any, mask_marks: str | None) -> None:
+    if mask is None and mask_marks is not None:
+        raise InputError("mask_marks (--mask-marks on the command line) is set, but there is no mask")
 
 
 def check_sigma(sigma: Any) -> None:
@@ -211,27 +258,38 @@ def denoise(
     return np.ma.array(out, mask=image.mask, fill_value=image.fill_value) if np.ma.isMaskedArray(image) else out
 
 
-def inpaint(
-    image: Any,
-    mask: Any,
-    *,
-    mask_marks: str | None = None,
-    model: Any = None,
-    axes: str | None = None,
-    device: str = "auto",
-) -> np.ndarray:
-    """Fill in the pixels where `mask` is false or dark; the others come back unchanged. See `denoise` for the rest.
-
-    mask: (height, width), or the image's shape with or without its colour axis. Bright is over half its maximum.
-    mask_marks: what true or bright pixels mark, "known" or "missing". None is "known", but refuses a mask that
-        would replace over 90% of the image.
-    """
-    stack, mask, restorer = _stack_of(image, axes), to_host(mask), Restorer("inpaint", model, device)
+def _masks_for(stack: Stack, mask: np.ndarray, marks: str | None) -> list[np.ndarray]:
     axes, shape = stack.stored_axes, stack.stored_shape
     for letters in mask_axes(axes):
         if mask.shape == tuple(side for side, letter in zip(shape, axes) if letter in letters):
             break
     else:
         raise InputError(f"a mask of shape {mask.shape} does not fit an image of shape {shape}")
-    masks = known_planes(lambda: [Stack.of_array(mask, letters)], mask_marks)
-    return stack.restored(restorer.inpainting(masks))
+    return known_planes(lambda: [Stack.of_array(mask, letters)], marks)
+
+
+def inpaint(
+    image: Any,
+    mask: Any = None,
+    *,
+    mask_marks: str | None = None,
+    model: Any = None,
+    axes: str | None = None,
+    device: str = "auto",
+) -> np.ndarray:
+    """Fill in NaN, infinity, a masked array's masked pixels, and those where `mask` is false or dark.
+
+    The others come back unchanged, in a plain NumPy array. See `denoise` for the other arguments.
+
+    mask: (height, width), or the image's shape with or without its colour axis. Bright is over half its maximum.
+    mask_marks: what true or bright pixels mark, "known" or "missing". None is "known", but refuses a mask that
+        would replace over 90% of the image.
+    """
+    check_marks(mask, mask_marks)
+    stack, restorer = _stack_of(image, axes), Restorer("inpaint", model, device)
+    counts: list[int] = []
+    masks = None if mask is None else _masks_for(stack, to_host(mask), mask_marks)
+    out = stack.restored(restorer.inpainting(masks, counts))
+    if mask is None and not any(counts):
+        _log.warning("nothing was filled in: no pixel is NaN or masked, and no mask was given")
+    return out

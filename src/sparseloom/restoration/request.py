@@ -9,13 +9,13 @@ from typing import NamedTuple
 from sparseloom.core.errors import InputError, ModelError
 from sparseloom.core.files import remove_partials
 from sparseloom.io.modelfile import model_path
-from sparseloom.io.stack import Restore
-from sparseloom.restoration.api import DEFAULT_MODELS, Restorer, check_sigma
-from sparseloom.restoration.folders import RestoreFor, inpainter, restore_files
+from sparseloom.restoration.accounts import Account, Work
+from sparseloom.restoration.api import DEFAULT_MODELS, Restorer, check_marks, check_sigma
+from sparseloom.restoration.folders import WorkFor, denoiser, inpainter, log_account, restore_files
 from sparseloom.restoration.output_record import OutputRecord
 from sparseloom.restoration.pairing import Pair, check_outputs, output_path, pair_files
 
-SETTINGS = ("task", "sigma", "axes", "mask_marks")  # those that change an output
+SETTINGS = ("task", "sigma", "dtype", "axes", "mask_marks")  # those that change an output
 
 _log = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ class Request(NamedTuple):
     device: str
     overwrite: bool
     sigma: float | None = None
+    dtype: str | None = None
+    preview: Path | None = None
     mask: Path | None = None
     mask_marks: str | None = None
 
@@ -44,19 +46,33 @@ class Request(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    written: int
-    skipped: int
+    accounts: dict[Pair, Account]  # of every file that has its output
+    skipped: int  # how many of those had it already
     failures: list[str]
 
 
-def _restore_for(request: Request) -> RestoreFor:
+def _work_for(request: Request) -> WorkFor:
     restorer = Restorer(request.task, request.model, request.device)
-    if request.mask is None:
+    if request.task == "denoise":
         check_sigma(request.sigma)
-        return lambda source: restorer.denoising(request.sigma)
-    if not request.mask.exists():
+        return denoiser(restorer, request.sigma, request.dtype)
+    check_marks(request.mask, request.mask_marks)
+    if request.mask and not request.mask.exists():
         raise InputError(f"{request.mask}: no such mask file or folder")
-    return inpainter(restorer, request.mask_of, request.mask_marks, request.axes)
+    return inpainter(restorer, request.mask_of if request.mask else None, request.mask_marks, request.axes)
+
+
+def _check_page(page: Path, pairs: list[Pair], overwrite: bool) -> None:
+    """Now, and not after hours of work."""
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"the preview {page} must be named as a web page, such as preview.html")
+    if any(pair.target.resolve().is_relative_to(page.resolve()) for pair in pairs):
+        raise InputError(f"the preview {page} is also the output's folder")
+    if os.path.lexists(page) and not overwrite:
+        raise InputError(f"{page} exists: pass --overwrite to replace it")
+    folder = next(each for each in page.absolute().parents if each.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"the preview {page} cannot be written: {folder} is not a folder that you may write to")
 
 
 def _is_pending(pair: Pair, record: OutputRecord | None, overwrite: bool) -> bool:
@@ -80,23 +96,38 @@ def carry_out(request: Request, version: Callable[[], str]) -> Outcome:
         record = OutputRecord(target, request.files_of, {name: getattr(request, name) for name in SETTINGS}, version())
     inputs = {path for pair in pairs for path in request.files_of(pair.source).values()}
     inputs |= set(request.mask.rglob("*") if request.mask else ())
-    check_outputs([*(pair.target for pair in pairs), *([record.path] if record else [])], inputs)
+    page = output_path(request.preview) if request.preview else None
+    check_outputs([*(pair.target for pair in pairs), *filter(None, [record.path if record else None, page])], inputs)
+    if page:
+        _check_page(page, pairs, request.overwrite)
     pending = [pair for pair in pairs if _is_pending(pair, record, request.overwrite)]
     remove_partials(pair.target for pair in set(pairs) - set(pending))
     if found.others:
         _log.info(
             "Passing over %d file(s) that are not named as images, such as %s", len(found.others), found.others[0]
         )
-    restore_for = _restore_for(request)
+    work_for, earlier = _work_for(request), record.up_to_date if record else {}
+    for pair, account in earlier.items():
+        _log.info("[up to date] %s", pair.source)
+        log_account(account)
 
-    def recorded(source: Path) -> Restore:
-        restore = restore_for(source)
+    def recorded(source: Path) -> Work:
+        work = work_for(source)
         if record:
             record.read_inputs(source)
-        return restore
+        return work
 
     try:
-        failures = restore_files(pending, recorded, request.axes, record.add if record else lambda pair, written: None)
+        accept = record.add if record else lambda pair, written, account: None
+        done, failures = restore_files(pending, recorded, request.axes, request.dtype, accept)
     except ModelError as error:
         raise ModelError(f"{request.model or DEFAULT_MODELS[request.task]}: {error}") from error
-    return Outcome(len(pending) - len(failures), len(pairs) - len(pending), [*failures, *found.unreadable])
+    done |= earlier
+    outcome = Outcome({pair: done[pair] for pair in pairs if pair in done}, len(earlier), failures + found.unreadable)
+    if page:
+        from sparseloom.restoration.preview import write_preview  # late, as is its template engine
+
+        remove_partials([page])
+        write_preview(page, outcome.accounts, outcome.failures, request.axes)
+        _log.info("The preview is %s", page)
+    return outcome

@@ -116,6 +116,7 @@ class Restore(Section):
     input: Text | None = setting(None, "A folder or a file; null leaves this out")
     method: Method = setting("lista", "Which model: lista, split_merge, standard or dct")
     sigma: Annotated[Number, Field(ge=0)] | None = setting(None, "In the files' own units; null estimates it")
+    dtype: Literal["float32", "float64"] | None = setting(None, "float32 or float64; null keeps each file's own type")
     files_per_job: Count | None = setting(None, "Job size; does not change the result")
 
 
