@@ -15,7 +15,7 @@ from sparseloom.noise.evenness import Unevenness
 from sparseloom.noise.model import Noise
 from sparseloom.noise.picture import Picture, Window
 from sparseloom.noise.spectrum import equivalent_sigma
-from sparseloom.restoration import flux
+from sparseloom.restoration import colour, flux
 from sparseloom.restoration.guarded_engine import GuardedEngine
 
 LARGEST_CHANGE = 5.0  # in sigmas; Gaussian noise exceeds it at one pixel in two million
@@ -70,6 +70,7 @@ class _Denoising:
             spectra = noise.spectra if noise.opponent else np.tile(noise.spectra[noise.noisy].mean(axis=0), (3, 1))
             passes = [_pass(slice(None), spectra, levels, engine)]
         self._passes = passes
+        self._blotchy_colour = self._mixed and noise.spectra is not None and len(passes) == 3
 
     def _read(self, window: Window) -> np.ndarray:
         """Stabilised, and filled in smoothly where pixels do not count."""
@@ -155,11 +156,13 @@ class _Denoising:
             measured = values[..., c] if counted is None else values[..., c][counted[..., c]]
             limits[c] = (measured.min(), measured.max()) if measured.size else 0
         halo, multiple = self._reach()
-        halo += flux.REACH * any(each.gain for each in self._noise.variances)
+        halo += flux.REACH * any(each.gain for each in self._noise.variances) + colour.REACH * self._blotchy_colour
         for window, _, inner in tiles(values.shape, halo, multiple, self._engine.tile_pixels()):
             tile = self._read(window)
             for each in self._passes:
                 tile[..., each.parts] -= self._removed(tile[..., each.parts], each, window)
+            if self._blotchy_colour:
+                colour.follow_brightness(tile, [each.sigma for each in self._passes])
             self._put_back(tile @ self._noise.basis if self._mixed else tile, window, inner, out, limits)
 
 
