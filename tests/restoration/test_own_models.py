@@ -55,7 +55,7 @@ def test_a_model_is_told_the_noise_that_it_is_given(extras, shapes):
 
 def test_only_a_model_with_a_halo_is_given_tiles(monkeypatch):
     monkeypatch.setattr(adapter, "TILE_PIXELS", 40 * 40)
-    whole, tiled, given = Blur(), Blur(halo=1), noisy(camera())
+    whole, tiled, given = Blur(), Blur(halo=1), noisy(np.tile(camera(), (5, 5)))
     np.testing.assert_allclose(denoise(given, 25, model=tiled), denoise(given, 25, model=whole), atol=1e-3)
     assert len(whole.seen) == 1 and len(tiled.seen) > 4
 

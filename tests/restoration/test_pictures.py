@@ -222,4 +222,9 @@ def test_the_estimate_reads_as_text(random):
     given = np.stack([random.normal(100, 5, (3, 96, 96)), np.zeros((3, 96, 96))], axis=1)
     found = estimate_noise(given, "TCYX")
     assert found.channels["C1"].sigma == pytest.approx(5, rel=0.03) and not found.channels["C2"].sigma
-    assert str(found).startswith("C1: white noise, sigma") and "\nC2: no noise: too few pixels vary" in str(found)
+    assert str(found).startswith("C1: white noise, sigma") and "\nC2: no noise: all of it is flat" in str(found)
+
+
+def test_a_picture_whose_only_noise_is_rounding_stays_as_it_is():
+    picture = np.rint(ndimage.gaussian_filter(Studio().photograph(), 4)).astype("u1")
+    np.testing.assert_array_equal(denoise(picture), picture)

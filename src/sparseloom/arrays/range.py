@@ -10,7 +10,7 @@ import numpy as np
 
 from sparseloom.arrays.smoothing import dilate, smooth
 
-USUAL_SPAN = 0.87  # of the unit range, in the photographs that networks are trained on
+USUAL_SPAN = 0.78  # of the unit range: with this, networks do best on their training photographs
 LARGEST_REACH = 0.95  # from the mean; not far beyond this, deep networks oscillate
 OUTLIERS, HIGHLIGHTS = 0.05, 2  # per cent at each end
 MODERATE_NOISE = 10 / 255  # at this level a network does nearly its best on any picture
@@ -50,8 +50,8 @@ def unit_scale(
     span, reach, bulk = (float(np.max(each)) for each in (high - low, [high - mean, mean - low], bulks))
     scale = max((span - 2 * sigma) / USUAL_SPAN, (reach - sigma) / largest_reach)
     if not sigma:
-        return min(scale, 3 * bulk or scale) or 1.0
-    scale = min(scale, max(bulk / USUAL_SPAN * 1.25, sigma / MODERATE_NOISE))
+        return min(scale, 8 * bulk or scale) or 1.0
+    scale = min(scale, max(bulk / USUAL_SPAN * 1.12, sigma / MODERATE_NOISE))
     return min(max(scale, sigma / sigma_range[1]), sigma / sigma_range[0])
 
 

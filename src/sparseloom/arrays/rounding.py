@@ -6,6 +6,7 @@ from sparseloom.core.simd.vectors import kernel
 
 BLOCK = 4
 LARGEST_CARRY = 2.0
+JITTER = 0.15  # in the ranking: or the faintest pattern in a flat ground would become a pattern of whole steps
 
 
 @kernel
@@ -24,10 +25,12 @@ def _round_blocks(values: np.ndarray, carry: float) -> float:
                     fractions[y * columns + x] = value - nearest
                     carry += value - nearest
             while abs(carry) > 1:
-                sign, best, most = 1.0 if carry > 0 else -1.0, -1, 1e-3  # a pixel that was left as it was stays so
+                sign, best, most = 1.0 if carry > 0 else -1.0, -1, 0.0
                 for place in range(rows * columns):
-                    if sign * fractions[place] > most:
-                        best, most = place, sign * fractions[place]
+                    fraction = sign * fractions[place]
+                    rank = fraction + JITTER * ((top * 0.7548777 + left * 0.5698403 + place * 0.618034) ** 2 % 1)
+                    if fraction > 1e-3 and rank > most:  # a pixel that was left as it was stays so
+                        best, most = place, rank
                 if best < 0:
                     break
                 values[top + best // columns, left + best % columns] += sign

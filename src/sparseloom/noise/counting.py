@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sparseloom.arrays.holes import missing_pixels
 from sparseloom.core.simd.vectors import kernel
 
 RECURRENCE = 0.15  # an area is not noise if, just beyond its edge, its value is rarer than this
@@ -66,9 +67,7 @@ def _idle_in(channel: np.ndarray) -> np.ndarray:
 def counted_pixels(plane: np.ndarray, no_data: float | None = None) -> np.ndarray | None:
     """True where a pixel of a (height, width, channels) plane, which may be a masked array, counts. None if all do."""
     values = np.ma.getdata(plane)
-    missing = np.ma.getmaskarray(plane) | ~np.isfinite(values)
-    if no_data is not None:
-        missing |= values == no_data
+    missing = missing_pixels(plane, no_data)
     for c in range(values.shape[2]):
         channel = values[..., c]
         if missing[..., c].any() and not missing[..., c].all():  # so that they hide no extreme

@@ -58,7 +58,7 @@ def _percent(share: float) -> str:
 def findings_of(picture: Picture, noise: Noise, restored: np.ndarray | None = None) -> Iterator[Finding]:
     """One for each channel of a plane."""
     some = tuple(slice(None, None, -(-side // MOST_SAMPLED)) for side in picture.values.shape[:2])
-    parts = noise.sigmas if noise.spectra is None else [equivalent_sigma(each) for each in noise.spectra]
+    parts = noise.sigmas if noise.spectra is None else [equivalent_sigma(x) / noise.factor for x in noise.spectra]
     for c, (variance, power) in enumerate(zip(noise.variances, np.square(parts) @ noise.basis**2)):
         counted = np.True_ if picture.counted is None else picture.counted[some][..., c]
         values = picture.values[some][..., c]

@@ -14,6 +14,7 @@ from sparseloom.noise.sampling import MAX_SAMPLE, SIZE, Sample, coefficients, en
 from sparseloom.noise.variance import Variance, fit_variance
 
 NEGLIGIBLE = 1e-12  # of the picture's span: rounding error, not noise
+ROUNDED = 1 / 3  # rounding alone leaves a deviation of 0.29
 MIN_PATCHES_FOR_SPECTRUM = 500
 
 
@@ -88,7 +89,7 @@ def _with_spectra(noise: Noise, samples: list[Sample], shape: spectrum.Shape) ->
     flat = [spectrum.flat_power(coefficients(part) ** 2, samples, spectrum.FLAT)[0] for part in parts]
     groups = [[0, 1, 2]] if noise.opponent else [[c] for c in range(len(parts))]
     found = [spectrum.spectra([flat[c] for c in group], [noise.sigmas[c] for c in group], shape) for group in groups]
-    return replace(noise, spectra=np.concatenate(found))
+    return replace(noise, spectra=np.concatenate(found), factor=shape.factor)
 
 
 def measure_noise(pictures: Sequence[Picture]) -> Noise:
@@ -115,6 +116,12 @@ def measure_noise(pictures: Sequence[Picture]) -> Noise:
     noise = replace(_no_noise(pictures[0], "its flat parts show none"), variances=tuple(variances))
     if not noise.noisy:
         return noise
+    if (
+        patches.dtype.kind in "iu"
+        and not shape.correlation
+        and all(v.sigma < ROUNDED and not v.gain for v in variances)
+    ):
+        return _no_noise(pictures[0], "its only noise is the rounding to whole numbers")
     if len(noise.noisy) == 3 and _channels_are_alike(noise, patches):
         noise = replace(noise, opponent=True)
         levels, measured = [0.0] * 3, [energies(part, 0.0) for part in np.moveaxis(noise.in_parts(patches), -1, 0)]

@@ -20,6 +20,7 @@ class Noise:
     sigmas: tuple[float, ...]
     spectra: np.ndarray | None = None  # (parts, 64): if it is correlated, the variance of each 8 × 8 cosine
     uneven: tuple[Unevenness | None, ...] | None = None  # for each part
+    factor: float = 1.0  # by which the spectra's deviations exceed what was measured
     absent: str = ""  # why, if no channel has noise
 
     @property

@@ -26,6 +26,11 @@ class Shape(NamedTuple):
     processing: float  # likewise, for the steep fall that a camera leaves
     all_texture: bool
 
+    @property
+    def factor(self) -> float:
+        """How much stronger than it measures the noise is treated."""
+        return 1 + (CAMERA_FACTOR - 1) * self.processing
+
 
 def flat_power(power: np.ndarray, samples: list[Sample], *shares: float) -> list[np.ndarray]:
     """The mean of (count, 64) squared coefficients in the flattest neighbourhoods. Lone patches would bias it low."""
@@ -82,9 +87,8 @@ def spectra(measured: list[np.ndarray], sigmas: list[float], shape: Shape) -> li
     level = shape.processing * _ring(found[0], 4) ** 2
     blotches = np.where(FREQUENCY, 1 / np.maximum(FREQUENCY, 1) ** 3, 4)  # in colour, which codecs flatten altogether
     hidden = [CAMERA_FLOOR**2 * level, *[4 * CAMERA_COLOUR**2 * level * blotches] * (len(found) - 1)]
-    factor = 1 + (CAMERA_FACTOR - 1) * shape.processing
     return [
-        shape.correlation * factor**2 * (each + more) + (1 - shape.correlation) * sigma**2
+        shape.correlation * shape.factor**2 * (each + more) + (1 - shape.correlation) * sigma**2
         for each, more, sigma in zip(found, hidden, sigmas)
     ]
 

@@ -78,6 +78,9 @@ def rewrite(source: Path, target: Path, restore: Restore, axes: str | None, dtyp
         raise InputError(f"a PNG or JPEG cannot hold {dtype}: convert it to TIFF or .npy first")
     pixels = stack.restored(restore)
     with open_checked(target) as file:
+        if not _is_png(source) and np.array_equal(pixels, stack.restored(lambda same: same.__getitem__)):
+            file.write(source.read_bytes())  # encoding it again would lose a little
+            return
         if _is_png(source):
             png = bytes(imagecodecs.png_encode(pixels, level=3))
             metadata = (chunk.whole for chunk in _chunks(source) if chunk.kind in KEPT_CHUNKS)
