@@ -25,7 +25,8 @@ def show(label, rows):
     noisy, restored, shifts = np.transpose(rows)
     print(
         f"{label:<28} {len(rows):3} pictures: {noisy.mean():.2f} to {restored.mean():.3f} dB, "
-        f"{(restored < noisy).sum()} harmed, least gain {(restored - noisy).min():.2f} dB, means within {100 * shifts.max():.2f}%",
+        f"{(restored < noisy).sum()} harmed, least gain {(restored - noisy).min():.2f} dB, "
+        f"means within {100 * shifts.max():.2f}%",
         flush=True,
     )
 

@@ -228,3 +228,10 @@ def test_the_estimate_reads_as_text(random):
 def test_a_picture_whose_only_noise_is_rounding_stays_as_it_is():
     picture = np.rint(ndimage.gaussian_filter(Studio().photograph(), 4)).astype("u1")
     np.testing.assert_array_equal(denoise(picture), picture)
+
+
+def test_fine_stripes_are_not_taken_for_stronger_noise(random):
+    y, x = np.indices((384, 384))
+    cloth = 35 * np.sin(1.9 * x + 1.7 * y) * (x > 220)
+    (found,) = estimate_noise(random.normal(120 + cloth, 25)).channels.values()
+    assert found.sigma and not found.uneven

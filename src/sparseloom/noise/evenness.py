@@ -61,8 +61,11 @@ def unevenness(taken: Sample, patches: Energies, level: float, variance: Varianc
         return None
     logs = np.log(np.clip(ratios, LIMIT**-2, LIMIT**2))
     expected = np.exp(around(logs, usable)[0][taken.kept]) * variance.at(patches.mean + level)
-    local, shares = around(logs, usable & (patches.low < WHITE * expected))
+    witnesses = usable & (patches.low < WHITE * expected)
+    local, shares = around(logs, witnesses)
     known = shares > 0.55
+    for band in (patches.low, patches.middle):  # fine stripes fill some frequencies, and noise all alike
+        known &= np.abs(around(np.log((band + 1e-30) / (patches.high + 1e-30)), witnesses)[0]) < np.log(WHITE)
     if np.count_nonzero(known) < MIN_WITNESSES:
         return None
     quiet, noisy = np.quantile(local[known], [0.1, 0.9])
