@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sparseloom.lista.executors.cpu_passes import Banks, Batch, infer
+from sparseloom.lista.executors.cpu_integers import fastest_banks
+from sparseloom.lista.executors.cpu_passes import Batch, infer
 from sparseloom.lista.weights import Weights
 from sparseloom.noise.spectrum import seen_by
 
@@ -20,7 +21,7 @@ class NetworkEngine:
         self._place(*shape.step_filters(np, weights.arrays["analysis"], weights.arrays["synthesis"]))
 
     def _place(self, analysis: np.ndarray, synthesis: np.ndarray) -> None:
-        self._banks = Banks(analysis, synthesis, self._architecture.stride)
+        self._banks = fastest_banks(analysis, synthesis, self._architecture.stride)
 
     def _unroll(self, image: np.ndarray, mask: np.ndarray | None, thresholds: np.ndarray) -> np.ndarray:
         return infer(Batch(self._banks, image, mask, thresholds))

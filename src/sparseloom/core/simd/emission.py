@@ -30,7 +30,7 @@ def shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, indices(lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, kind: VectorType) -> Any:
+def broadcast(context: Any, builder: Any, value: Any, given: Any, kind: VectorType) -> Any:
     if isinstance(given, VectorType):
         return value
     blank = ir.Constant(context.get_value_type(kind), ir.Undefined)
@@ -58,7 +58,7 @@ def lanewise(operands: tuple[Any, ...], emit: Callable[..., Any], result: Any = 
     kind = next(operand for operand in operands if isinstance(operand, VectorType))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *(_as_vector(context, builder, *pair, kind) for pair in zip(values, operands)))
+        return emit(builder, *(broadcast(context, builder, *pair, kind) for pair in zip(values, operands)))
 
     return (result or kind)(*operands), generate
 

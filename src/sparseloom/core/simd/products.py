@@ -10,6 +10,7 @@ from sparseloom.core.simd.vectors import (
     PANEL,
     WIDE,
     Pointer,
+    aligned_copy,
     aligned_zeros,
     at,
     helper,
@@ -41,9 +42,7 @@ def as_panels(rows: np.ndarray, panel_bytes: int = PANEL) -> np.ndarray:
     """Lay (..., n, m) rows out for `add_products`, as (..., panels, m, panel width)."""
     columns = as_table(rows.swapaxes(-1, -2))
     panels = columns.reshape(*columns.shape[:-1], -1, panel_bytes // rows.itemsize).swapaxes(-2, -3)
-    packed = aligned_zeros(panels.shape, rows.dtype)
-    packed[:] = panels
-    return packed
+    return aligned_copy(panels)
 
 
 @helper

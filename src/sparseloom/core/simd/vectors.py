@@ -4,6 +4,7 @@ LLVM splits a wide vector over as many registers as the processor needs, so one 
 AVX-512 and NEON, and float32 as well as float64. Widths are given in bytes. Nothing is bounds-checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
@@ -28,13 +29,14 @@ from sparseloom.core.simd.emission import (
     pick_smaller,
     shuffle,
 )
+from sparseloom.core.simd.target import FEATURES
 
 Pointer = Any
 Vector = Any
 
 NARROW = 32
 WIDE = 256  # eight AVX2 registers: enough independent sums to hide the latency of a multiply-add
-PANEL = 128 if binding.get_host_cpu_features().get("avx512f") else 64
+PANEL = 128 if "avx512f" in FEATURES else 64
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -53,10 +55,16 @@ def round_up(count: int, multiple: int) -> int:
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line; a load across two lines costs double."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    copy = aligned_zeros(array.shape, array.dtype)
+    copy[:] = array
+    return copy
 
 
 @intrinsic
@@ -70,6 +78,14 @@ def at(_: Any, base: Any, offset: Any) -> Any:
         return builder.gep(start, [values[1]])
 
     return types.CPointer(base.dtype)(base, types.intp), generate
+
+
+@intrinsic
+def view_as(_: Any, pointer: Any, dtype: Any) -> Any:
+    kind = types.CPointer(dtype.instance_type)
+    return kind(pointer, dtype), lambda context, builder, _, values: builder.bitcast(
+        values[0], context.get_value_type(kind)
+    )
 
 
 @intrinsic(prefer_literal=True)
@@ -91,7 +107,7 @@ def load(_: Any, pointer: Any, offset: Any, size: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = builder.gep(values[0], [values[1]])
-        return builder.load(builder.bitcast(address, context.get_value_type(kind).as_pointer()), align=4)
+        return builder.load(builder.bitcast(address, context.get_value_type(kind).as_pointer()), align=1)
 
     return kind(pointer, types.intp, size), generate
 
@@ -100,7 +116,7 @@ def load(_: Any, pointer: Any, offset: Any, size: Any) -> Any:
 def store(_: Any, pointer: Any, offset: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address = builder.gep(values[0], [values[1]])
-        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=4)
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
 
     return types.void(pointer, types.intp, vector), generate
 
@@ -153,6 +169,16 @@ def shrink(_: Any, a: Any, threshold: Any) -> Any:
 def dot(_: Any, a: Any, b: Any) -> Any:
     add = partial(ir.IRBuilder.fadd, flags=["contract"])
     return lanewise((a, b), lambda builder, x, y: fold(builder, builder.fmul(x, y, flags=["contract"]), add), a.dtype)
+
+
+@intrinsic
+def total(_: Any, a: Any) -> Any:
+    return lanewise((a,), lambda builder, x: fold(builder, x, _add), a.dtype)
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    return lanewise((a, b), pick_larger)
 
 
 @intrinsic

@@ -41,6 +41,25 @@ class Layout(NamedTuple):
 
 
 @helper
+def start_row(layout: Layout, row: int, estimate: Pointer) -> None:
+    """Clear the pixels that this row of positions is the first to cover."""
+    bottom = row * layout.stride + layout.size
+    top = bottom - layout.stride if row else 0
+    clear(at(estimate, top * layout.pitch), (bottom - top) * layout.pitch)
+
+
+@helper
+def finish_row(layout: Layout, row: int, estimate: Pointer, image: Pointer, mask: Pointer, height: int) -> None:
+    """Turn the pixels that it is the last to cover into the next residual, unless the image has no height."""
+    if height:
+        top = row * layout.stride
+        bottom = height if top + layout.size == height else top + layout.stride
+        for place in range(top * layout.pitch, bottom * layout.pitch, 64):
+            missed = multiply_add(-1.0, load(estimate, place, WIDE), load(image, place, WIDE))
+            store(estimate, place, missed * load(mask, place, WIDE))
+
+
+@helper
 def _read_patch(corner: Pointer, layout: Layout, patch: Pointer) -> None:
     for x in range(0, layout.span, 8):
         for y in range(layout.size):
@@ -112,12 +131,10 @@ def forward_rows(
     codes are kept in `chosen` and `values` for the backward pass, and their number is returned.
     """
     taps, filters, band = layout.taps, layout.filters, layout.stride * layout.pitch
-    overlap = (layout.size - layout.stride) * layout.pitch
     patches, piece, plane = at(scratch, 0), at(scratch, BLOCK_ROWS * taps), at(estimate, 0)
     kept = 0
     for row in range(start, stop):
-        fresh = row * band + overlap if row else 0
-        clear(at(plane, fresh), (row + 1) * band + overlap - fresh)
+        start_row(layout, row, plane)
         for left in range(0, layout.columns, BLOCK_ROWS):
             block = min(BLOCK_ROWS, layout.columns - left)
             corner = row * band + left * layout.hop
@@ -135,11 +152,7 @@ def forward_rows(
                 if counts.size:
                     at(counts, row * layout.columns + left)[n] = count
                     kept += count
-        if image.size:
-            last = (row + 1) * layout.stride + layout.size - layout.stride == len(image)
-            for place in range(row * band, (row + 1) * band + (overlap if last else 0), 64):
-                missed = multiply_add(-1.0, load(plane, place, WIDE), load(at(image, 0), place, WIDE))
-                store(plane, place, missed * load(at(mask, 0), place, WIDE))
+        finish_row(layout, row, plane, at(image, 0), at(mask, 0), len(image))
     return kept
 
 

@@ -9,15 +9,21 @@ from sparseloom.core.simd.products import BLOCK_ROWS, TILE_ROWS, as_panels, as_t
 from sparseloom.core.simd.vectors import aligned_zeros, round_up
 from sparseloom.core.threads import parallel_map, thread_count
 from sparseloom.lista.executors.cpu_kernels import Layout, backward_step, forward_rows
+from sparseloom.lista.executors.cpu_sweep import Sweep
 from sparseloom.lista.geometry import Geometry
 
-BAND_POSITIONS = 1024  # a band's codes stay in cache from the analysis to the synthesis
 _NO_PLANE = np.empty((0, 0), np.float32)
 _NO_COUNTS = np.empty((0, 0), np.int32)
 
 
+def _scratch(layout: Layout) -> np.ndarray:
+    return aligned_zeros(((2 * BLOCK_ROWS + 1) * layout.taps + BLOCK_ROWS * layout.filters,), np.float32)
+
+
 class Banks:
     """All steps' filters, given as (steps, filters, channels, size, size), laid out for the kernels."""
+
+    code_type: type = np.float32
 
     def __init__(self, analysis: np.ndarray, synthesis: np.ndarray, stride: int) -> None:
         self.steps, self.filters, self.channels, size, _ = analysis.shape
@@ -25,7 +31,24 @@ class Banks:
         shape = (2, self.steps, round_up(self.filters, 64), round_up(size * self.span, 64))
         self.analysis, self.synthesis = aligned_zeros(shape, np.float32)
         self.filters_in(self.analysis)[:], self.filters_in(self.synthesis)[:] = analysis, synthesis
-        self.panels = as_panels(self.analysis[..., : size * self.span])
+        self._pack()
+
+    def _pack(self) -> None:
+        self.advance = forward_rows
+        self.panels = as_panels(self.analysis[..., : self.geometry.size * self.span])
+
+    def arguments(self, layout: Layout, thresholds: np.ndarray) -> list[tuple[Any, ...]]:
+        """Those that `advance` takes after the codes, for each step of inference."""
+        return [
+            (
+                *weights,
+                _scratch(layout),
+                np.empty(layout.filters, np.int32),
+                np.empty(layout.filters, np.float32),
+                _NO_COUNTS,
+            )
+            for weights in zip(self.panels, self.synthesis, thresholds)
+        ]
 
     def filters_in(self, table: np.ndarray) -> np.ndarray:
         """A (steps, filters, channels, size, size) view of a table."""
@@ -72,53 +95,32 @@ class Batch:
 
     def code_rows(self, count: int) -> np.ndarray:
         shape = (count, round_up(self.layout.columns, TILE_ROWS), self.layout.filters)
-        return aligned_zeros(shape, np.float32)
-
-    def scratch(self) -> np.ndarray:
-        return aligned_zeros(((2 * BLOCK_ROWS + 1) * self.layout.taps + BLOCK_ROWS * self.layout.filters,), np.float32)
+        return aligned_zeros(shape, self.banks.code_type)
 
     def weights(self, step: int, index: int) -> tuple[np.ndarray, ...]:
         return self.banks.panels[step], self.banks.synthesis[step], self.thresholds[step, index]
 
 
 def _infer(batch: Batch, out: np.ndarray, index: int) -> None:
-    """Sweep down one image with all steps in flight, each a band behind the one before.
-
-    Only the codes between the first and the last step exist at any time, and the steps of a round
-    touch different rows, so they run in parallel.
-    """
     layout, last = batch.layout, batch.steps - 1
-    band = max(1, min(BAND_POSITIONS // layout.columns, 16))
-    lag = band + batch.geometry.reach
+    sweep = Sweep(batch.steps, batch.rows, layout.columns, batch.geometry.reach)
     (image, mask), planes = batch.image_and_mask(index), batch.planes(2)
-    codes = batch.code_rows(min(batch.rows, last * lag + band))
-    lists = (
-        np.empty((batch.steps, layout.filters), np.int32),
-        np.empty((batch.steps, layout.filters), np.float32),
-    )
+    codes = batch.code_rows(sweep.ring_rows)
     arguments = [
         (
             *(step == 0, planes[(step - 1) % 2] if step else image, planes[step % 2]),
-            *(image if step < last else _NO_PLANE, mask, codes, *batch.weights(step, index)),
-            *(batch.scratch(), lists[0][step], lists[1][step], _NO_COUNTS),
+            *(image if step < last else _NO_PLANE, mask, codes, *rest),
         )
-        for step in range(batch.steps)
+        for step, rest in enumerate(batch.banks.arguments(layout, batch.thresholds[:, index]))
     ]
-
-    def advance(front: int, step: int) -> None:
-        start = front - step * lag
-        forward_rows(layout, max(start, 0), min(start + band, batch.rows), *arguments[step])
-
-    for front in range(0, batch.rows + last * lag, band):
-        due = [step for step in range(batch.steps) if -band < front - step * lag < batch.rows]
-        parallel_map(partial(advance, front), due)
+    sweep.run(lambda step, start, stop: batch.banks.advance(layout, start, stop, *arguments[step]))
     out[index] = batch.pixels_in(planes[last % 2])
 
 
 def _forward_kept(batch: Batch, out: np.ndarray, index: int) -> tuple[np.ndarray, list[Any]]:
     """Run one image, keeping each step's residual and non-zero codes."""
     layout, (image, mask) = batch.layout, batch.image_and_mask(index)
-    planes, codes, scratch = batch.planes(batch.steps), batch.code_rows(batch.rows), batch.scratch()
+    planes, codes, scratch = batch.planes(batch.steps), batch.code_rows(batch.rows), _scratch(layout)
     chosen, values = np.empty(codes.size, np.int32), np.empty(codes.size, np.float32)
     kept = []
     for step in range(batch.steps):
@@ -142,7 +144,7 @@ def _backward(batch: Batch, out_grad: np.ndarray, mask: np.ndarray, kept: list[A
     batch.pixels_in(estimate_grad)[:] = out_grad
     bank_grads = aligned_zeros((2, *batch.banks.analysis.shape), np.float32)
     threshold_grad = np.zeros((batch.steps, layout.filters), np.float32)
-    code_grad, scratch = batch.code_rows(batch.rows), batch.scratch()
+    code_grad, scratch = batch.code_rows(batch.rows), _scratch(layout)
     for step in reversed(range(batch.steps)):
         residual, *lists = kept[step]
         residual_grad.fill(0)
