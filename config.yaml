@@ -83,6 +83,7 @@ restore:
   # method: lista                    # Which model: lista, split_merge, standard or dct
   # sigma: null                      # In the files' own units; null estimates it
   # dtype: null                      # float32 or float64; null keeps each file's own type
+  # neighbours: true                 # Whether a stack's planes help each other
   # files_per_job: null              # Job size; does not change the result
 
 # MLflow.

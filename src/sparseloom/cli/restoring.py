@@ -31,6 +31,9 @@ def declare(commands: Commands) -> None:
         "--dtype", choices=["float32", "float64"], help="write floats, to TIFF or .npy (default: the input's own type)"
     )
     denoise.add_argument(
+        "--no-neighbours", dest="neighbours", action="store_false", help="denoise each plane of a stack alone"
+    )
+    denoise.add_argument(
         "--preview",
         type=Path,
         metavar="PAGE.html",

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import cycle, islice, repeat
 from numbers import Real
 from os import PathLike
@@ -23,10 +23,10 @@ from sparseloom.io.modelfile import model_path, read_model
 from sparseloom.io.stack import Index, PlaneAt, Restore, Stack
 from sparseloom.noise.findings import NoiseEstimate, Tally, findings_of
 from sparseloom.noise.series import StackNoise
-from sparseloom.restoration.denoising import denoise_picture
 from sparseloom.restoration.engine import Engine
 from sparseloom.restoration.guarded_engine import GuardedEngine
 from sparseloom.restoration.model import ModelEngine
+from sparseloom.restoration.stacks import StackDenoising
 
 # On opponent colours, the deep grey network is still better than the small colour one.
 DEFAULT_MODELS = {"denoise": "grey", "inpaint": "inpaint"}
@@ -117,23 +117,14 @@ class Restorer:
     def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
         return Stack.of_array(plane, "YXS").restored(self.denoising(sigma))
 
-    def denoising(self, sigma: float | None, dtype: DTypeLike | None = None, tally: Tally | None = None) -> Restore:
+    def denoising(
+        self, sigma: float | None, dtype: DTypeLike | None = None, tally: Tally | None = None, neighbours: bool = True
+    ) -> Restore:
         """`tally` is told what was found in each plane, and what was removed."""
-
-        def restore(stack: Stack) -> PlaneAt:
-            noises, kind = StackNoise(stack, sigma), np.dtype(dtype or stack.dtype)
-
-            def denoised(index: Index) -> np.ndarray:
-                self._check(stack[index], False)
-                picture, noise = noises[index]
-                out = denoise_picture(picture, noise, self.engine, kind)
-                if tally is not None:
-                    tally.add(noises.label_of(index), list(findings_of(picture, noise, out)))
-                return np.broadcast_to(out, stack.plane_shape)
-
-            return denoised
-
-        return restore
+        check = partial(self._check, known=False)
+        return lambda stack: StackDenoising(
+            stack, sigma, self.engine, np.dtype(dtype or stack.dtype), neighbours, check, tally
+        )
 
     def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool = True) -> np.ndarray:
         from sparseloom.restoration.inpainting import inpaint_plane  # and SciPy, which denoising can mostly do without
@@ -244,6 +235,7 @@ def denoise(
     axes: str | None = None,
     device: str = "auto",
     dtype: DTypeLike | None = None,
+    neighbours: bool = True,
 ) -> np.ndarray:
     """Remove noise, and return a NumPy array of the same shape. NaN, masked pixels, padding and saturation stay.
 
@@ -251,10 +243,12 @@ def denoise(
     model: a path, a `Dictionary`, a torch module or any `Model`. If None, the shipped model.
     axes: one letter an axis, such as "ZYX" or "YXS" (S is colour). Needed only if the shape is ambiguous.
     dtype: a floating-point type for the result. If None, the image's own; whole numbers then keep local totals.
+    neighbours: whether the planes of a volume or a film help each other, where they are alike.
     """
     check_sigma(sigma)
     dtype = checked_dtype(dtype)
-    out = _stack_of(image, axes).restored(Restorer("denoise", model, device).denoising(sigma, dtype), dtype)
+    stack, restorer = _stack_of(image, axes), Restorer("denoise", model, device)
+    out = stack.restored(restorer.denoising(sigma, dtype, neighbours=neighbours), dtype)
     return np.ma.array(out, mask=image.mask, fill_value=image.fill_value) if np.ma.isMaskedArray(image) else out
 
 

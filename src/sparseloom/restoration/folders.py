@@ -24,10 +24,10 @@ WorkFor = Callable[[Path], Work]  # of an input
 _log = logging.getLogger(__name__)
 
 
-def denoiser(restorer: Restorer, sigma: float | None, dtype: str | None) -> WorkFor:
+def denoiser(restorer: Restorer, sigma: float | None, dtype: str | None, neighbours: bool) -> WorkFor:
     def for_file(path: Path) -> Work:
         tally = Tally()
-        return Work(restorer.denoising(sigma, dtype, tally), lambda: describe_noise(tally, sigma))
+        return Work(restorer.denoising(sigma, dtype, tally, neighbours), lambda: describe_noise(tally, sigma))
 
     return for_file
 

@@ -15,7 +15,7 @@ from sparseloom.restoration.folders import WorkFor, denoiser, inpainter, log_acc
 from sparseloom.restoration.output_record import OutputRecord
 from sparseloom.restoration.pairing import Pair, check_outputs, output_path, pair_files
 
-SETTINGS = ("task", "sigma", "dtype", "axes", "mask_marks")  # those that change an output
+SETTINGS = ("task", "sigma", "dtype", "neighbours", "axes", "mask_marks")  # those that change an output
 
 _log = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ class Request(NamedTuple):
     overwrite: bool
     sigma: float | None = None
     dtype: str | None = None
+    neighbours: bool = True
     preview: Path | None = None
     mask: Path | None = None
     mask_marks: str | None = None
@@ -55,7 +56,7 @@ def _work_for(request: Request) -> WorkFor:
     restorer = Restorer(request.task, request.model, request.device)
     if request.task == "denoise":
         check_sigma(request.sigma)
-        return denoiser(restorer, request.sigma, request.dtype)
+        return denoiser(restorer, request.sigma, request.dtype, request.neighbours)
     check_marks(request.mask, request.mask_marks)
     if request.mask and not request.mask.exists():
         raise InputError(f"{request.mask}: no such mask file or folder")

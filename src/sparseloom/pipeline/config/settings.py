@@ -117,6 +117,7 @@ class Restore(Section):
     method: Method = setting("lista", "Which model: lista, split_merge, standard or dct")
     sigma: Annotated[Number, Field(ge=0)] | None = setting(None, "In the files' own units; null estimates it")
     dtype: Literal["float32", "float64"] | None = setting(None, "float32 or float64; null keeps each file's own type")
+    neighbours: bool = setting(True, "Whether a stack's planes help each other")
     files_per_job: Count | None = setting(None, "Job size; does not change the result")
 
 

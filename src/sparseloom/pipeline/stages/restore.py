@@ -35,7 +35,7 @@ def _restore(job: Job, files: list[InputFile]) -> tuple[str, dict[str, Account],
     """The device, the accounts of the files done now, by name, and what was wrong with those that could not be."""
     restorer, names = restorer_of(job, "denoise"), {_pair(job, file): file.name for file in files}
     by_path = {Path(file.path): file for file in files}
-    denoising = denoiser(restorer, job.settings["sigma"], job.settings["dtype"])
+    denoising = denoiser(restorer, job.settings["sigma"], job.settings["dtype"], job.settings["neighbours"])
 
     # Before and after, since an edited file's output must not come under this key.
     def check(source: Path) -> None:

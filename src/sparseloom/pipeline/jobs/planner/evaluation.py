@@ -126,5 +126,6 @@ class Evaluation:
         options = self._applying(applied.kind, applied.architecture, 4 * most, min(4 * max(sizes), 2**26))
         options["batches"] = [f"{batch.start}-{batch.stop}" for batch in batches] if len(batches) > 1 else []
         options["unreadable"] = self._context.inventory.unreadable.get(source, [])
-        settings = {"sigma": chosen.sigma, "dtype": chosen.dtype, "axes": self._settings.data.axes} | applied.settings
+        settings = chosen.model_dump(include={"sigma", "dtype", "neighbours"})
+        settings |= {"axes": self._settings.data.axes} | applied.settings
         self._context.add("restored", "restore", settings, applied.inputs, {"images": files}, **options)
