@@ -21,6 +21,8 @@ NAMES = [
     "launches",
     "quality",
     "real",
+    "stacks",
+    "releases",
     "interfaces",
     "memory",
     "workflow",

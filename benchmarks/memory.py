@@ -21,7 +21,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         start_up = min(denoise_file(Path(name), 1, 16)[0] for _ in range(2))
         print(f"start-up {start_up:.1f} s, left out below")
-        for planes, side in ((1, 1024), (1, 8192), (500, 256)):
+        for planes, side in ((1, 1024), (1, 8192), (20, 1024), (200, 1024)):
             seconds, megabytes = denoise_file(Path(name), planes, side)
             rate = (seconds - start_up) / (planes * side**2) * 1e6
             print(
