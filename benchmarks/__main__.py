@@ -23,6 +23,7 @@ NAMES = [
     "real",
     "stacks",
     "releases",
+    "noisy_training",
     "interfaces",
     "memory",
     "workflow",

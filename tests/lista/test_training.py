@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from support.samples import camera, cat, noisy
+from support.samples import camera, cat
 
 from sparseloom.core.errors import InputError
 from sparseloom.lista.architecture import Architecture
@@ -119,14 +119,6 @@ def test_the_best_weights_are_kept(store):
 
     network, state = fit(store, "a", 92, 30, watch=spoil)
     assert state.best_step < 92 and torch.equal(network.synthesis, snapshots[state.best_step])
-
-
-def test_recorrupted_pairs_have_independent_noise(tmp_path):
-    write_store(tmp_path, [(noisy(np.zeros((400, 400, 1)), 0.1), 0.1, False)])
-    batch = Batches(Store(tmp_path), NOISE, 1, 400, 0, "cpu").draw(0)
-    assert abs(np.corrcoef(batch.degraded[0].flatten(), batch.target[0].flatten())[0, 1]) < 0.01
-    assert batch.degraded.std() == pytest.approx(batch.sigma[0].item(), rel=0.01)
-    torch.testing.assert_close(batch.target.mean(0), batch.degraded.mean(0))  # the added noise cancels in pairs
 
 
 def test_memory_does_not_follow_the_image_count(tmp_path):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import skimage.data
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from sparseloom import denoise
 
@@ -48,3 +49,17 @@ class Studio(NamedTuple):
     def spots(self, fluxes, width=1.3, every=1):
         shapes = np.exp(-(self.distances()[::every] ** 2) / (2 * width**2)) / (2 * np.pi * width**2)
         return np.tensordot(np.broadcast_to(fluxes, len(shapes)), shapes, 1)
+
+
+def crystal(side, seed=0, grains=6):
+    """Columns of atoms as an electron microscope shows them, from 0 to 255: grains of a lattice, with vacancies."""
+    random, places = np.random.default_rng(seed), np.indices((side, side)).reshape(2, -1).T
+    centres, atoms = random.uniform(0, side, (grains, 2)), []
+    steps = np.arange(-side // 4, side // 4)
+    lattice = 8 * (steps[:, None] + np.exp(1j * np.pi / 3) * steps).ravel()
+    for grain, centre in enumerate(centres):
+        turned = lattice * np.exp(1j * random.uniform(0, np.pi))
+        own = np.column_stack([turned.real, turned.imag]) + centre
+        atoms += list(own[(KDTree(centres).query(own)[1] == grain) & (random.random(len(own)) > 0.03)])
+    distances = KDTree(atoms).query(places)[0].reshape(side, side)
+    return 30 + 120 * np.exp(-(distances**2) / (2 * 1.5**2))

@@ -79,6 +79,10 @@ def test_the_microscopy_preset_learns_from_one_noisy_stack_and_restores_it(tmp_p
         row = next(csv.DictReader(file))
     assert "PSNR" not in output and float(row["residual_std"]) == pytest.approx(80, rel=0.2)
     assert list(named.glob("figures/*-residual.png"))
+    record, (tracked,) = Project(tmp_path).record("train_lista"), Project(tmp_path).runs()
+    page = (tmp_path / "results/report.html").read_text()
+    assert output.count(record["reason"]) == 2 and record["reason"] in page and "a.tif#2</td>" in page
+    assert tracked.data.tags["kept/lista"] == record["kept"] and "mean_hidden_psnr/untrained" in tracked.data.metrics
 
 
 def test_restore_names_an_unreadable_file_and_does_the_rest(run_stages, fresh):

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparseloom.training.recorruption import noise_like
 from sparseloom.training.store import Store
 
 RECORRUPTION = 0.3
+TRIES = 8  # for a crop that is mostly data
 
 
 class Batch(NamedTuple):
@@ -20,6 +22,11 @@ class Batch(NamedTuple):
     sigma: Tensor
     mask: Tensor | None
     floor: Tensor  # the part of the mean squared error that is noise added to the target
+    counted: Tensor | None = None  # 1 where a pixel counts and 0 elsewhere, if any may not
+
+    def scored(self, restored: Tensor) -> Tensor:
+        """With the target's own values where pixels do not count, so that no loss learns from them."""
+        return restored if self.counted is None else torch.where(self.counted > 0, restored, self.target)
 
 
 @dataclass(frozen=True)
@@ -31,15 +38,24 @@ class Degradation:
     masks: Sequence[np.ndarray] = ()  # the user's own, used in place of random ones
 
 
-def _random_square(picture: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
-    """A crop under one of the eight flips and turns. Small pictures are mirrored up to size."""
-    top, left = (random.integers(max(side - size, 0) + 1) for side in picture.shape[:2])
-    crop = picture[top : top + size, left : left + size]
-    if crop.shape[:2] != (size, size):
-        crop = np.pad(crop, ((0, size - crop.shape[0]), (0, size - crop.shape[1]), (0, 0)), "symmetric")
+def _random_window(shape: tuple[int, ...], size: int, random: np.random.Generator) -> tuple[slice, slice]:
+    top, left = (random.integers(max(side - size, 0) + 1) for side in shape[:2])
+    return np.s_[top : top + size, left : left + size]
+
+
+def _turned(crop: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Under one of the eight flips and turns."""
     down, across, turn = random.integers(2, size=3)
     crop = crop[:: 1 - 2 * down, :: 1 - 2 * across]
     return crop.swapaxes(0, 1) if turn else crop
+
+
+def _random_square(picture: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
+    """Small pictures are mirrored up to size."""
+    crop = picture[_random_window(picture.shape, size, random)]
+    if crop.shape[:2] != (size, size):
+        crop = np.pad(crop, ((0, size - crop.shape[0]), (0, size - crop.shape[1]), (0, 0)), "symmetric")
+    return _turned(crop, random)
 
 
 class Batches:
@@ -81,26 +97,42 @@ class Batches:
         sigma = self._tensor(np.array([self._store.entries[index].twin_sigma for index in chosen]))
         return Batch(noisy, clean, sigma, None, clean.new_zeros(()))
 
+    def _noisy_square(self, index: int, random: np.random.Generator) -> np.ndarray:
+        """A crop, new noise like its own, and where it counts, along the channels."""
+        entry, deviation = self._store.entries[index], self._store.pixels(index, twin=True)
+        for _ in range(TRIES):
+            window = _random_window(deviation.shape, self._size, random)
+            if (counted := deviation[window] > 0).mean() > 0.5:
+                break
+        noise = entry.sigma * noise_like(deviation[window], entry.spectra, random)
+        return _turned(np.dstack([self._store.pixels(index)[window], noise, counted]), random)
+
+    def _recorrupted(self, chosen: np.ndarray, random: np.random.Generator) -> Batch:
+        """Recorrupted-to-recorrupted (Pang et al., 2021): the two copies' noises are independent.
+
+        Each crop comes twice, with opposite noise, which cancels most of what the loud target adds to the gradient.
+        """
+        crops = np.stack([self._noisy_square(index, random) for index in chosen]).transpose(0, 3, 1, 2)
+        pictures, noise, counted = self._tensor(crops).chunk(3, dim=1)
+        pictures, noise, counted = torch.cat([pictures] * 2), torch.cat([noise, -noise]), torch.cat([counted] * 2)
+        sigma = self._tensor(np.array([self._store.entries[index].sigma for index in chosen] * 2))
+        added, level = noise / RECORRUPTION, sigma * (1 + RECORRUPTION**2) ** 0.5
+        return Batch(pictures + RECORRUPTION * noise, pictures - added, level, None, added.square().mean(), counted)
+
     def draw(self, number: int) -> Batch:
         random = np.random.default_rng([self.seed, number])
         chosen = np.searchsorted(self._area_ends, random.integers(self._area_ends[-1], size=self._count), "right")
+        if self.noisy:
+            return self._recorrupted(chosen, random)
         if self._store.paired and self._degradation.missing is None:
             return self._pairs(chosen, random)
         crops = np.stack([_random_square(self._store.pixels(index), self._size, random) for index in chosen])
         pictures = self._tensor(crops.transpose(0, 3, 1, 2))
-        levels = random.uniform(*self._degradation.sigma_range, self._count)
-        sigma = self._tensor(np.array([self._store.entries[i].sigma for i in chosen]) if self.noisy else levels)
+        sigma = self._tensor(random.uniform(*self._degradation.sigma_range, self._count))
         exact = pictures.new_zeros(())
         if self._degradation.missing is not None:
             mask = self._tensor(self._masks(self._degradation.missing, random))
             return Batch(pictures * mask, pictures, sigma, mask, exact)
         self._noise.manual_seed(int(random.integers(2**62)))
         noise = torch.randn(pictures.shape, generator=self._noise, device=pictures.device) * sigma.view(-1, 1, 1, 1)
-        if not self.noisy:
-            return Batch(pictures + noise, pictures, sigma, None, exact)
-        # Recorrupted-to-recorrupted (Pang et al., 2021): the two copies' noises are independent. Each crop
-        # comes twice, with opposite noise, which cancels most of what the loud target adds to the gradient.
-        pictures, sigma, noise = torch.cat([pictures, pictures]), torch.cat([sigma, sigma]), torch.cat([noise, -noise])
-        added = noise / RECORRUPTION
-        level = sigma * (1 + RECORRUPTION**2) ** 0.5
-        return Batch(pictures + RECORRUPTION * noise, pictures - added, level, None, added.square().mean())
+        return Batch(pictures + noise, pictures, sigma, None, exact)

@@ -81,7 +81,7 @@ def training_step(
     function = LOSSES[loss] if isinstance(loss, str) else loss
 
     def step(batch: Batch) -> None:
-        value = function(network(batch.degraded, batch.sigma, batch.mask), batch.target, batch.sigma)
+        value = function(batch.scored(network(batch.degraded, batch.sigma, batch.mask)), batch.target, batch.sigma)
         optimiser.descend(value)
         loss_sum.add_(value.detach() / batch.target.numel())
 
@@ -102,7 +102,7 @@ def single_threaded_torch() -> Iterator[None]:
 
 @torch.no_grad()
 def _validation_error(network: torch.nn.Module, batch: Batch) -> float:
-    restored = network.eval()(batch.degraded, batch.sigma, batch.mask)
+    restored = batch.scored(network.eval()(batch.degraded, batch.sigma, batch.mask))
     network.train()
     return float((restored - batch.target).double().square().mean() - batch.floor)
 

@@ -6,11 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sparseloom.core.errors import InputError
 from sparseloom.core.files import file_digest, read_json, write_json
 from sparseloom.core.threads import parallel_map
 from sparseloom.io.discovery import survey, why_unreadable
-from sparseloom.io.images import read_planes
+from sparseloom.io.images import check_pixels, naming, read_stacks
 from sparseloom.io.masks import read_flat_masks
 from sparseloom.io.modelfile import model_path, read_model
 from sparseloom.pipeline.data import datasets
@@ -27,15 +29,19 @@ class Content(NamedTuple):
     picture: str  # digest of the pixels, whatever the file format
     shapes: list[list[int]]  # (how many, height, width, channels)
     blank: bool
+    finite: bool = True
 
 
 def _inspect(path: Path, axes: str | None) -> Content:
-    pixels, blank, shapes = hashlib.sha256(), True, {}  # type: ignore[var-annotated]
-    for plane in read_planes(path, axes):
-        shapes[plane.shape] = shapes.get(plane.shape, 0) + 1
-        blank = blank and bool((plane == plane[:1, :1]).all())
-        pixels.update((plane[..., :1] if (plane == plane[..., :1]).all() else plane).astype("<f4", order="C").data)
-    return Content(pixels.hexdigest(), [[count, *shape] for shape, count in shapes.items()], blank)
+    pixels, blank, finite, shapes = hashlib.sha256(), True, True, {}  # type: ignore[var-annotated]
+    with naming(path):
+        for plane in (plane for stack in read_stacks(path, axes) for plane in stack):
+            check_pixels(plane, False)
+            shapes[plane.shape] = shapes.get(plane.shape, 0) + 1
+            blank, finite = blank and bool((plane == plane[:1, :1]).all()), finite and bool(np.isfinite(plane).all())
+            grey = (plane == plane[..., :1]).all()
+            pixels.update((plane[..., :1] if grey else plane).astype("<f4", order="C").data)
+    return Content(pixels.hexdigest(), [[count, *shape] for shape, count in shapes.items()], blank, finite)
 
 
 class Inventory:

@@ -23,10 +23,14 @@ def with_channels(plane: np.ndarray, channels: int) -> np.ndarray:
     return np.rint(grey).astype(np.uint8) if plane.dtype == np.uint8 else grey
 
 
+def plane_name(file: InputFile, number: int) -> str:
+    """The file's name, and for later planes their number."""
+    return f"{file.name}#{number + 1}" if number else file.name
+
+
 def planes_of(file: InputFile, settings: dict[str, Any]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each plane with its name: the file's, and for later planes their number."""
     for number, plane in enumerate(read_planes(file.checked(), settings["axes"])):
-        yield f"{file.name}#{number + 1}" if number else file.name, with_channels(plane, settings["channels"])
+        yield plane_name(file, number), with_channels(plane, settings["channels"])
 
 
 def masks_of(job: Job) -> list[np.ndarray]:
@@ -35,15 +39,17 @@ def masks_of(job: Job) -> list[np.ndarray]:
     return [mask for file in files for mask in read_flat_masks(file.checked(), job.settings["mask_marks"])]
 
 
-def clean_scale(plane: np.ndarray) -> tuple[float, float]:
+def clean_scale(plane: np.ndarray, counted: np.ndarray | None = None) -> tuple[float, float]:
     """The offset to take away and the gain. 8-bit pictures stay as they are, as in the literature."""
     if plane.dtype == np.uint8:
         return 0.0, 1.0
-    blocks = sample(plane, None, min(3, *plane.shape[:2])).patches.astype(np.float64)
+    blocks = sample(plane, counted, min(3, *plane.shape[:2])).patches.astype(np.float64)
+    if counted is not None and not (len(blocks) and np.isfinite(blocks).all()):
+        blocks = plane[counted].reshape(-1, 1, 1, 1).astype(np.float64)
     levels = [levels_of(block_medians(channel)) for channel in np.moveaxis(blocks, -1, 0)]
     low, high = min(each.low for each in levels), max(each.high for each in levels)
     if low == high:
-        low, high = float(plane.min()), float(plane.max())
+        low, high = float(np.nanmin(plane)), float(np.nanmax(plane))
     return low, 255 / (high - low or 1)
 
 

@@ -9,11 +9,12 @@ class Measure(NamedTuple):
     style: str = "#.4g"
 
 
-INPUT, SECONDS, LEARNING = "input_psnr", "seconds", "learning_seconds"
+INPUT, SECONDS, LEARNING, HIDDEN = "input_psnr", "seconds", "learning_seconds", "hidden_psnr"
 QUALITY = {
     "psnr": Measure("PSNR (dB)", ".2f"),
     "ssim": Measure("SSIM", ".4f"),
     "psnr_without_known": Measure("PSNR without known", ".2f"),
+    HIDDEN: Measure("Hidden pixels (dB)", ".3f"),
     "residual_correlation": Measure("Residual correlation", ".4f"),
     "residual_std": Measure("Residual deviation", ".2f"),
 }

@@ -99,8 +99,7 @@ class Ranking:
         self.test, self.title = test, f"{test.task.capitalize()}: {test.name}, {test.condition}"
         self.columns = columns(name for row in rows for name in row.cells)
         self.quality = next(name for name in self.columns if all(name in row.cells for row in rows))
-        self._sign = -1 if self.quality == "residual_correlation" else 1
-        self.rows = sorted(rows, key=lambda row: -self._sign * row.cells[self.quality].mean)
+        self.rows = sorted(rows, key=lambda row: -row.cells[self.quality].mean)
         self.gaps = [None, *map(self._gap, self.rows[1:])]  # by how much each is behind the first
         self.has_winner, self.verdict = self._judged()
 
@@ -113,11 +112,16 @@ class Ranking:
         """Empty without clean images."""
         return " or ".join(sorted({f"{row.cells[INPUT].mean:.2f}" for row in self.rows if INPUT in row.cells}))
 
+    def by_image(self) -> dict[str, list[float | None]]:
+        """Each result's score, as a mean over seeds."""
+        means = [dict(zip(dict(row.inputs), row.table(self.quality).mean(axis=0).tolist())) for row in self.rows]
+        return {image: [each.get(image) for each in means] for own in means for image in own}
+
     def _gap(self, row: Row) -> Interval | None:
         first = self.rows[0]
         if row.inputs != first.inputs or len(row.inputs) < 2:
             return None
-        return paired_interval(self._sign * (first.table(self.quality) - row.table(self.quality)))
+        return paired_interval(first.table(self.quality) - row.table(self.quality))
 
     def _judged(self) -> tuple[bool, str]:
         first, *others = self.rows

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -47,6 +47,16 @@ def mean_scores(stages: dict[str, str]) -> dict[Test, dict[str, dict[str, float]
         test: {method: {key: fmean(row[key] for row in rows) for key in rows[0]} for method, rows in methods.items()}
         for test, methods in groups.items()
     }
+
+
+def choices(variants: Iterable[tuple[dict[str, str], dict[str, str]]]) -> list[str]:
+    """For each network that was trained on noisy images alone: whether it was kept, and why."""
+    found: dict[str, str] = {}
+    for swept, stages in variants:
+        if (folder := stages.get("model/lista")) and (reason := read_record(Path(folder)).get("reason")):
+            label = ", ".join(f"{key}={value}" for key, value in swept.items())
+            found.setdefault(folder, f"lista ({label}): {reason}" if label else f"lista: {reason}")
+    return list(found.values())
 
 
 def as_csv(rows: list[dict[str, Any]]) -> bytes:

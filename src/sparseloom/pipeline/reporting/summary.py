@@ -11,7 +11,7 @@ from sparseloom.pipeline.jobs.records import read_record
 from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.locations import BY_NAME, RESULTS
 from sparseloom.pipeline.reporting.measures import columns
-from sparseloom.pipeline.reporting.scores import mean_scores
+from sparseloom.pipeline.reporting.scores import choices, mean_scores
 
 
 def _table(rows: list[dict[str, str]]) -> str:
@@ -33,7 +33,7 @@ def results_table(variants: list[Variant]) -> str:
         seen = [read_record(Path(folder))["metrics"] for folder in folders]
         means = {name: fmean(metrics[name] for metrics in seen) for name in sorted(seen[0])}
         tables.append(_table([{"recovery": name, "mean": f"{value:.2f}"} for name, value in means.items()]))
-    return "\n\n".join(tables)
+    return "\n\n".join([*tables, *choices((each.swept, each.stages) for each in variants)])
 
 
 def whereabouts(variants: list[Variant], mlflow_page: str | None) -> str:

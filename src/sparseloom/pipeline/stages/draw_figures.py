@@ -1,4 +1,4 @@
-"""A variant's figures: atoms, filters, learning curves, and one example of each test."""
+"""A variant's figures: atoms, filters, learning curves, and examples of each test."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from sparseloom.core.files import write_bytes
 from sparseloom.dictionary.model import Dictionary
 from sparseloom.io.modelfile import read_model
 from sparseloom.pipeline.jobs.job import MODEL, Job
-from sparseloom.pipeline.jobs.records import Record, read_curve
+from sparseloom.pipeline.jobs.records import Record, read_curve, read_record
 from sparseloom.pipeline.names import file_name
 from sparseloom.pipeline.reporting import figures
 from sparseloom.pipeline.reporting.scores import Score, Test, evaluations, image_scores
@@ -22,7 +22,7 @@ CAPTIONS = {
     "atoms": "Each dictionary's atoms at full contrast. Learned ones are in order of use.",
     "filters": "The network's first analysis filters and last synthesis filters, each at full contrast.",
     "curves": "A dictionary's training error during each pass, and a network's score on held-out images.",
-    "example": "The test's first image, with each method's result. Below is the marked square, enlarged.",
+    "example": "One of the test's images, with each method's result. Below is the marked square, enlarged.",
     "residual": "What each method removed, and its autocorrelation. Pure noise shows no shapes, and a single dot.",
 }
 
@@ -45,29 +45,39 @@ def _models(folders: dict[str, Path]) -> Iterator[Drawn]:
         yield "curves", "curves", figures.draw_curves(curves)
 
 
+def _example(scores: dict[str, Score], folders: dict[str, Path], number: int) -> Iterator[Drawn]:
+    """Of one image, from each method's score and folder."""
+    pictures: dict[str, np.ndarray] = {}
+    residuals = {}
+    for method, score in scores.items():
+        test, prefix = score.test, f"{score.test.condition}{number or ''}/"
+        with np.load(folders[method] / "examples.npz") as saved:
+            own = {key.removeprefix(prefix): saved[key] for key in saved if key.startswith(prefix)}
+        if "clean" in own:
+            given = f"{'noisy' if test.task == 'denoise' else 'masked'}, {score.values['input_psnr']:.2f} dB"
+            pictures |= {"clean": own["clean"], given: own["degraded"]}
+            pictures[f"{method}, {score.values['psnr']:.2f} dB"] = own["restored"]
+        else:
+            pictures |= {"noisy": own["degraded"], method: own["restored"]}
+            residuals[method] = own["degraded"] - own["restored"], own["autocorrelation"]
+    title = f"{test.name}: {score.image}, {test.condition}"
+    name = file_name("-".join([*test, str(number + 1)] if number else test))
+    low, high = np.percentile(own["degraded"], [0.2, 99.8]) if residuals else (0, 255)
+    yield name, "example", figures.draw_comparison(title, pictures, (low, high))
+    if residuals:
+        yield f"{name}-residual", "residual", figures.draw_residuals(title, residuals)
+
+
 def _examples(stages: dict[str, str]) -> Iterator[Drawn]:
-    firsts: dict[Test, dict[str, Score]] = defaultdict(dict)
+    tests: dict[Test, dict[str, dict[str, Score]]] = defaultdict(lambda: defaultdict(dict))
     for score in image_scores(stages):
-        firsts[score.test].setdefault(score.method, score)
-    folders = evaluations(stages)
-    for test, scores in firsts.items():
-        pictures: dict[str, np.ndarray] = {}
-        residuals = {}
-        for method, score in scores.items():
-            with np.load(folders[test.task, method, test.name] / "examples.npz") as saved:
-                own = {key.partition("/")[2]: saved[key] for key in saved if key.startswith(f"{test.condition}/")}
-            if "clean" in own:
-                given = f"{'noisy' if test.task == 'denoise' else 'masked'}, {score.values['input_psnr']:.2f} dB"
-                pictures |= {"clean": own["clean"], given: own["degraded"]}
-                pictures[f"{method}, {score.values['psnr']:.2f} dB"] = own["restored"]
-            else:
-                pictures |= {"noisy": own["degraded"], method: own["restored"]}
-                residuals[method] = own["degraded"] - own["restored"], own["autocorrelation"]
-        title, name = f"{test.name}: {score.image}, {test.condition}", file_name("-".join(test))
-        low, high = np.percentile(own["degraded"], [0.2, 99.8]) if residuals else (0, 255)
-        yield name, "example", figures.draw_comparison(title, pictures, (low, high))
-        if residuals:
-            yield f"{name}-residual", "residual", figures.draw_residuals(title, residuals)
+        tests[score.test][score.image][score.method] = score
+    evaluated = evaluations(stages)
+    for test, images in tests.items():
+        first = next(iter(images))
+        folders = {method: evaluated[test.task, method, test.name] for method in images[first]}
+        for number, image in enumerate(read_record(next(iter(folders.values())))["illustrated"] or [first]):
+            yield from _example(images[image], folders, number)
 
 
 def run(job: Job) -> Record:

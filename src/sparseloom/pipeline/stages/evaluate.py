@@ -11,18 +11,21 @@ import numpy as np
 from PIL import Image
 
 from sparseloom.arrays.metrics import PEAK, autocorrelation, psnr, ssim
+from sparseloom.core.errors import InputError
 from sparseloom.core.files import writing
 from sparseloom.core.progress import Progress
+from sparseloom.pipeline.data.noisy import check_errors, checked_part, noisy_planes
 from sparseloom.pipeline.data.pairs import paired_planes
-from sparseloom.pipeline.data.pictures import as_clean, clean_scale, masks_of, normalise_contrast, planes_of
+from sparseloom.pipeline.data.pictures import as_clean, masks_of, normalise_contrast, planes_of
 from sparseloom.pipeline.jobs import own_code
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import Record
-from sparseloom.pipeline.stages.methods import Method, measured_by, method_of
+from sparseloom.pipeline.stages.methods import Method, filled, measured_by, method_of
 from sparseloom.restoration.model import as_given
 
 EXAMPLE_SIDE = 512
-NOISY_PLANES = 4  # of each file: a residual check needs no more
+NOISY_PLANES = 4  # of each file: a check needs no more
+MOST_EXAMPLES = 12  # files; with clean images, the first is enough
 PROTOCOL = "Noise is not clipped; outputs are clipped to 0..255, not rounded. PSNR is the mean over images."
 
 
@@ -57,23 +60,26 @@ def _inpaint(method: Method, clean: np.ndarray, known: np.ndarray, condition: st
     return trial
 
 
-def _without_truth(method: Method, plane: np.ndarray) -> Trial:
-    """If only noise was removed, the residual is white. Its size is given in the file's own units."""
-    low, gain = clean_scale(plane)
-    noisy = (np.subtract(plane, low, dtype=np.float64) * gain).astype(np.float32)
+def _without_truth(method: Method, plane: np.ndarray, gain: float) -> Iterator[Trial]:
+    """Nothing, if no pixel can be checked. The residual's size is given in the file's own units."""
+    errors = check_errors(method.denoise, checked_part(plane))
+    if not np.isfinite(errors).any():
+        return
+    noisy = _middle(plane)
     restored, seconds = _timed(method.denoise, noisy, None)
-    correlation = autocorrelation(noisy - restored)
-    neighbours = np.abs(np.delete(correlation[7:10, 7:10], 4)).mean()
-    scores = {"residual_std": float((noisy - restored).std()) / gain, "residual_correlation": float(neighbours)}
-    pictures = {"degraded": noisy, "restored": restored, "autocorrelation": correlation}
-    return Trial("unknown_noise", scores | {"seconds": seconds}, pictures)
+    residual, known = np.nan_to_num(noisy - restored), np.isfinite(noisy)
+    correlation = autocorrelation(residual.astype(np.float64))
+    scores = {
+        "hidden_psnr": psnr(np.zeros(1), np.sqrt(errors[np.isfinite(errors)])),
+        "residual_std": float(residual[known].std()) / gain if known.any() else 0.0,
+        "residual_correlation": float(np.abs(np.delete(correlation[7:10, 7:10], 4)).mean()),
+    }
+    pictures = {"degraded": filled(noisy), "restored": filled(noisy) - residual, "autocorrelation": correlation}
+    yield Trial("unknown_noise", scores | {"seconds": seconds}, pictures)
 
 
 def _trials(job: Job, method: Method, plane: np.ndarray, seed: list[int], masks: list[np.ndarray]) -> Iterator[Trial]:
     settings = job.settings
-    if settings["noisy"]:
-        yield _without_truth(method, _middle(plane))
-        return
     clean = normalise_contrast(as_clean(plane)) if settings["contrast_normalised"] else as_clean(plane)
     for draw in range(settings["draws"]):
         random = np.random.default_rng([*seed, draw])
@@ -95,8 +101,11 @@ def _planes(job: Job, index: int, method: Method, masks: list[np.ndarray]) -> It
         for name, noisy, clean in paired_planes(job.files["noisy"][index], file, job.settings):
             yield name, [_compared("real", clean, noisy, *_timed(method.denoise, noisy, None))]
         return
-    planes = islice(planes_of(file, job.settings), NOISY_PLANES if job.settings["noisy"] else None)
-    for number, (name, plane) in enumerate(planes):
+    if job.settings["noisy"]:
+        for each in islice(noisy_planes(file, job.settings), NOISY_PLANES):
+            yield each.name, _without_truth(method, *each.scaled())
+        return
+    for number, (name, plane) in enumerate(planes_of(file, job.settings)):
         # Seeded by content: every method and variant sees the same noise, whatever else is in the set.
         yield name, _trials(job, method, plane, [int(file.digest[:15], 16), number], masks)
 
@@ -117,6 +126,7 @@ def run(job: Job) -> Record:
     metrics = {name: own_code.load(frozen) for name, frozen in job.settings["metrics"].items()}
     rows: list[dict[str, Any]] = []
     examples: dict[str, dict[str, np.ndarray]] = {}
+    illustrated: dict[int, str] = {}  # without clean images: by file, the plane that has an example
     progress = Progress(job.rule, len(job.files["images"]))
     for index in range(len(job.files["images"])):
         for name, trials in _planes(job, index, method, masks):
@@ -124,7 +134,12 @@ def run(job: Job) -> Record:
             for trial in trials:
                 if job.settings["save_images"] and trial.condition not in draws:
                     _save_images(job.folder / "images", name, trial)
-                if trial.condition not in examples:
+                if job.settings["noisy"] and index not in illustrated and len(illustrated) < MOST_EXAMPLES:
+                    examples[f"{trial.condition}{len(illustrated) or ''}"] = {
+                        k: v.copy() for k, v in trial.pictures.items()
+                    }
+                    illustrated[index] = name
+                elif trial.condition not in examples:
                     examples[trial.condition] = {k: _middle(v).copy() for k, v in trial.pictures.items()}
                 for measure, metric in metrics.items():
                     trial.scores[measure] = measured_by(metric, trial.pictures["clean"], trial.pictures["restored"])
@@ -133,7 +148,9 @@ def run(job: Job) -> Record:
                 means = {measure: float(np.mean([each[measure] for each in scores])) for measure in scores[0]}
                 rows.append({"image": name, "condition": condition, "scores": means})
         progress.update(index + 1)
+    if not rows:
+        raise InputError("data.test: no image has any data in the rows that are checked")
     own_code.check_unchanged(job.settings)
     with writing(job.folder / "examples.npz") as archive:
         np.savez(archive, **{f"{c}/{k}": v for c, pictures in examples.items() for k, v in pictures.items()})  # type: ignore[arg-type]
-    return {"device": device, "protocol": PROTOCOL, "rows": rows}
+    return {"device": device, "protocol": PROTOCOL, "rows": rows, "illustrated": list(illustrated.values())}

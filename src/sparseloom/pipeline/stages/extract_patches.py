@@ -26,13 +26,15 @@ def _distinct(population: int, count: int, random: np.random.Generator) -> np.nd
     return random.permutation(chosen)
 
 
-def _gather(store: Store, size: int, places: np.ndarray) -> np.ndarray:
+def _gather(store: Store, size: int, counts: np.ndarray, places: np.ndarray) -> np.ndarray:
     """Centred patches, reading each picture once. Noisy ones are scaled to noise of unit variance."""
-    starts, order = np.append(0, store.placements(size).cumsum()), np.argsort(places)
+    starts, order = np.append(0, counts.cumsum()), np.argsort(places)
     patches = np.empty((len(places), size * size * store.channels), np.float32)
     for index, rows in enumerate(np.split(order, np.searchsorted(places[order], starts[1:-1]))):
         if len(rows):
-            found = patches_at(store.pixels(index), size, places[rows] - starts[index])
+            own = places[rows] - starts[index]
+            own = store.places(index, size)[own] if store.entries[index].holes else own
+            found = patches_at(store.pixels(index), size, own)
             patches[rows] = found / (store.entries[index].sigma or 1)
     remove_means(patches, store.channels)
     return patches
@@ -40,7 +42,7 @@ def _gather(store: Store, size: int, places: np.ndarray) -> np.ndarray:
 
 def run(job: Job) -> Record:
     store, size, count = Store(job.input("images")), job.settings["patch_size"], job.settings["n_shards"]
-    population = int(store.placements(size).sum())
+    population = int((counts := store.placements(size)).sum())
     shard_size, length = min(job.settings["n_patches"], population) // count, size * size * store.channels
     if not shard_size:
         raise InputError(f"dictionary.n_shards ({count}) exceeds the {population} patches left after validation")
@@ -48,7 +50,7 @@ def run(job: Job) -> Record:
     step, progress = max(GROUP_BYTES // (4 * length * shard_size), 1), Progress(job.rule, count)
     energy = 0.0
     for first in range(0, count, step):
-        patches = _gather(store, size, places[first : first + step].ravel())
+        patches = _gather(store, size, counts, places[first : first + step].ravel())
         for number, shard in enumerate(patches.reshape(-1, shard_size, length), first):
             with writing(shard_path(job.folder, number)) as file:
                 np.save(file, shard)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sparseloom.arrays.holes import smooth_fill
 from sparseloom.arrays.metrics import PEAK
 from sparseloom.core.blame import blaming, definition
 from sparseloom.core.errors import ModelError
@@ -16,14 +17,23 @@ from sparseloom.restoration.api import Restorer
 from sparseloom.restoration.model import as_given, restored_by
 
 
+def filled(plane: np.ndarray) -> np.ndarray:
+    """With smooth values in place of NaN."""
+    known = np.isfinite(plane)
+    if known.all():
+        return plane
+    channels = zip(np.moveaxis(np.where(known, plane, 0), 2, 0), np.moveaxis(known, 2, 0))
+    return np.dstack([smooth_fill(values, own) if own.any() else values for values, own in channels])
+
+
 class OwnFunction:
-    """Called as a `Restorer` is. The picture reaches the function as it is, with none of our preparation."""
+    """Called as a `Restorer` is. The picture reaches the function as it is, but for any NaN."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
 
     def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
-        return restored_by(self._function, plane, sigma)
+        return restored_by(self._function, filled(plane), sigma)
 
     def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool) -> np.ndarray:
         return restored_by(self._function, plane, known.copy())

@@ -17,7 +17,7 @@ from sparseloom.pipeline.reporting.figures import encoded
 from sparseloom.pipeline.reporting.measures import RECOVERY
 from sparseloom.pipeline.reporting.provenance import Specs
 from sparseloom.pipeline.reporting.ranking import Ranking, Sweep, labelled, rank, recoveries
-from sparseloom.pipeline.reporting.scores import evaluations, scores_csv
+from sparseloom.pipeline.reporting.scores import choices, evaluations, scores_csv
 from sparseloom.pipeline.reporting.tables import summary_csv, summary_tex
 
 TEMPLATE = Path(__file__).with_name("report.html.jinja")
@@ -78,6 +78,7 @@ def run(job: Job) -> Record:
     drawn = [list(_saved_plots(job.folder / PLOTS, ranking, sweep)) for ranking in rankings]
     page = jinja2.Template(TEMPLATE.read_text("utf-8"), autoescape=True, trim_blocks=True).render(
         rankings=rankings,
+        choices=choices(variants),
         plots=drawn,
         sweep=sweep,
         n_variants=len(variants),

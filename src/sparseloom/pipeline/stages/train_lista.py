@@ -1,5 +1,7 @@
 """Train the denoising network, or fine-tune it for inpainting."""
 
+import copy
+import logging
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -14,10 +16,12 @@ from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.network import ConvLista
 from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.lista.weights import Weights
+from sparseloom.pipeline.data.noisy import read_checked
 from sparseloom.pipeline.data.pictures import masks_of
 from sparseloom.pipeline.jobs import own_code
 from sparseloom.pipeline.jobs.job import MODEL, Job
 from sparseloom.pipeline.jobs.records import Record, write_curve
+from sparseloom.pipeline.stages.choosing import choose
 from sparseloom.training.batches import Batches, Degradation
 from sparseloom.training.loop import Recipe, TrainingState, train
 from sparseloom.training.losses import own_loss
@@ -26,6 +30,8 @@ from sparseloom.training.store import Store
 
 VALIDATION_CROPS, VALIDATION_SIZE, VALIDATION_SEED = 16, 128, 2**40
 Network = ConvLista | OwnNetwork
+
+_log = logging.getLogger(__name__)
 
 
 def _read(job: Job, path: Path) -> Network:
@@ -58,9 +64,10 @@ def _sigma_range(job: Job, store: Store) -> tuple[float, float]:
 def _start(job: Job, store: Store) -> tuple[Network, Degradation]:
     torch.manual_seed(job.settings["seed"])  # a user's module draws its own first weights
     if "denoiser" not in job.inputs:
-        network = _denoiser(job, store)
-        network.sigma_range = _sigma_range(job, store)
-        return network, Degradation(network.sigma_range)
+        network, taught = _denoiser(job, store), _sigma_range(job, store)
+        if "pretrained" not in job.files or not network.sigma_range:  # else `run` widens its own
+            network.sigma_range = taught
+        return network, Degradation(taught)
     network = _read(job, job.input("denoiser") / MODEL)
     network.task, network.sigma_range = "inpaint", (network.sigma_range[0],) * 2
     return network, Degradation(network.sigma_range, tuple(job.settings["missing"]), masks_of(job))
@@ -75,6 +82,8 @@ def run(job: Job) -> Record:
     settings, device = job.settings, choose_device(job.execution["device"], "torch")
     store, held_out = Store(job.input("images")), Store(job.input("images"), held_out=True)
     network, degradation = _start(job, store)
+    start = copy.deepcopy(network) if store.noisy else None
+    network.sigma_range = min(ends := [*network.sigma_range, *degradation.sigma_range]), max(ends)
     progress, checkpoint = None, job.folder / "checkpoint.safetensors"
 
     def report(state: TrainingState) -> None:
@@ -92,7 +101,13 @@ def run(job: Job) -> Record:
         checkpoint,
         report,
     )
+    metrics = {"total_seconds": state.seconds, "rollbacks": state.rollbacks, "best_step": state.best_step}
+    record: Record = {"device": device, "metrics": metrics}
+    if start is not None:
+        choice = choose(start, network, read_checked(job.input("images")), device)
+        _log.info("%s", choice.reason)
+        network = network if choice.trained else start
+        record |= {"kept": choice.kept, "reason": choice.reason, "metrics": metrics | choice.metrics}
     own_code.check_unchanged(settings)
     network.save(job.folder / MODEL)
-    metrics = {"total_seconds": state.seconds, "rollbacks": state.rollbacks, "best_step": state.best_step}
-    return {"device": device, "metrics": metrics}
+    return record

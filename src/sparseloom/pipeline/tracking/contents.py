@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from sparseloom.pipeline.jobs.job import CURVE, MODEL, RECORD
 from sparseloom.pipeline.jobs.records import read_curve, read_record
 from sparseloom.pipeline.jobs.variant import Variant
 from sparseloom.pipeline.names import metric_part
+from sparseloom.pipeline.reporting.measures import HIDDEN
 from sparseloom.pipeline.reporting.scores import evaluations, mean_scores, scores_csv
 
 SWEPT_TAG = "sparseloom.swept"
@@ -43,16 +45,18 @@ def edition(variant: Variant) -> str:
 def _means(variant: Variant) -> Iterator[Point]:
     """Each method's main score over all tests. NaN holds its place until then: Compare opens on the first metric."""
     folders, scores = evaluations(variant.stages), mean_scores(variant.stages)
-    measure = "residual_correlation" if variant.params.get("data.noisy") == "true" else "psnr"
-    for task, label in (("denoise", measure), ("inpaint", f"inpaint_{measure}")):
+    noisy = variant.params.get("data.noisy") == "true"
+    measures = (HIDDEN, "residual_correlation") if noisy else ("psnr",)
+    for measure, (task, prefix) in product(measures, (("denoise", ""), ("inpaint", "inpaint_"))):
         for method in dict.fromkeys([*LEADING_METHODS, *(method for _, method, _ in folders)]):
             records = [read_record(folder) for key, folder in folders.items() if key[:2] == (task, method)]
-            name = f"mean_{label}/{metric_part(method)}"
+            name = f"mean_{prefix}{measure}/{metric_part(method)}"
             if not all(records):
                 yield Point(name, math.nan, 0)
             elif records:
                 found = [each[method] for test, each in scores.items() if test.task == task and method in each]
-                yield Point(name, fmean(each[measure] for each in found), max(each["finished"] for each in records))
+                if values := [each[measure] for each in found if measure in each]:
+                    yield Point(name, fmean(values), max(each["finished"] for each in records))
 
 
 def _scores(variant: Variant) -> Iterator[Point]:
@@ -82,6 +86,7 @@ def tags(variant: Variant) -> dict[str, str]:
     for name in ("hardware", "code_version", "protocol"):
         found[name] = "; ".join(sorted({record[name] for record in records.values() if name in record}))
     found |= {f"version/{name}": v for record in records.values() for name, v in record["libraries"].items()}
+    found |= {f"{name}/lista": records.get("model/lista", {}).get(name) for name in ("kept", "reason")}
     found |= {"variant": variant.name, SWEPT_TAG: json.dumps(list(variant.swept))}
     return {name: value for name, value in found.items() if value}
 

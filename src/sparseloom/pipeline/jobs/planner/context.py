@@ -30,7 +30,8 @@ class Context:
 
     def images(self, key: str, source: str | Pairs) -> ImageSet:
         if source not in self._images:
-            self._images[source] = find_images(key, source, self.inventory, self.settings.data.axes)
+            data = self.settings.data
+            self._images[source] = find_images(key, source, self.inventory, data.axes, data.noisy)
         return self._images[source]
 
     @cached_property
@@ -52,5 +53,6 @@ class Context:
             self.reading | data.model_dump(include={"validation_share", "normalised_copies"}) | {"min_side": side}
         )
         pixels = [height * width * self.channels for _, height, width in planes]
-        needs = self.jobs.needs(None, 1, 1e3 * sum(n * p for (n, _, _), p in zip(planes, pixels)), 40 * max(pixels))
+        needs = self.jobs.needs(None, 1, 1e3 * sum(n * p for (n, _, _), p in zip(planes, pixels)), 100 * max(pixels))
+        needs["without"] = () if data.noisy or self.training.noisy else ("restoration",)
         return self.add("images", "prepare_images", settings, files=self.training.by_role(), **needs)

@@ -66,6 +66,14 @@ class Evaluation:
             raise InputError(f"{key}: {source} is for colour images, but data.colour is not set")
         return Applied(kind, description.get("architecture", {}), {}, {}, {"model": [file]})
 
+    def _yardstick(self) -> dict[str, Applied]:
+        """What a user would have without training on noisy images."""
+        (architecture, files), module = self._networks.network, self._networks.module
+        if not files:
+            return {"shipped": self._baseline("denoise", "lista", "grey")}
+        kind = "module" if module else "network"
+        return {"untrained": Applied(kind, architecture, module, {}, {"model": files["pretrained"]})}
+
     def _refuse_overlap(self, key: str, files: list[InputFile]) -> None:
         inventory, axes = self._context.inventory, self._settings.data.axes
         training = [*self._context.training.files, *self._context.training.noisy]
@@ -108,6 +116,8 @@ class Evaluation:
         sizes = [(count, height * width) for count, height, width in images.planes]
         pixels = chosen.draws * len(chosen.sigmas) * sum(count * size for count, size in sizes)
         applied = {method: self._trained(task, method) for method in methods}
+        if self._settings.data.noisy and "lista" in methods:
+            applied |= self._yardstick()
         applied |= {n: self._baseline(task, f"{section}.baselines.{n}", source) for n, source in baselines.items()}
         for method, each in applied.items():
             options = self._applying(each.kind, each.architecture, pixels, max(size for _, size in sizes))

@@ -35,12 +35,21 @@ def _check_pairs(
             raise InputError(f"{key}: {one.path} is the same picture as its clean image, {other.path}")
 
 
-def find_images(key: str, source: str | Pairs, inventory: Inventory, axes: str | None) -> ImageSet:
+def _check_finite(key: str, files: list[InputFile], inventory: Inventory, axes: str | None) -> None:
+    for file, content in zip(files, inventory.contents(files, axes)):
+        if not content.finite:
+            raise InputError(f"{key}: {file.path} contains NaN or infinity; inpaint those pixels first")
+
+
+def find_images(key: str, source: str | Pairs, inventory: Inventory, axes: str | None, all_noisy: bool) -> ImageSet:
+    """If `all_noisy`, images that are not pairs may have pixels without data."""
     if isinstance(source, str) and source in datasets.PAIRED and not Path(source).exists():
         source = Pairs(noisy=f"{source}/noisy", clean=f"{source}/averaged")
     files, noisy = inventory.files(key, source.clean if isinstance(source, Pairs) else source), []
     if isinstance(source, Pairs):
         _check_pairs(key, noisy := inventory.files(key, source.noisy), files, inventory, axes)
+    if noisy or not all_noisy:
+        _check_finite(key, [*files, *noisy], inventory, axes)
     contents = inventory.contents(files, axes)
     if all(content.blank for content in contents):
         raise InputError(f"{key}: every image in {getattr(source, 'clean', source)} is blank")

@@ -53,6 +53,8 @@ class Networks:
         step_flops = sizing.network_flops(lista.batch_size * lista.crop_size**2, architecture)
         threads = min(max(lista.batch_size, 2), MANY)
         needs = self._jobs.needs("torch", threads, 3 * step_flops * settings["train_steps"], step_flops / 16)
+        # Only the choice after training on noisy images restores any, and with no dictionary.
+        needs["without"] = ("coding",) if self._settings.data.noisy else ("restoration",)
         return self._context.add(
             role, rule, settings, inputs | {"images": self._context.store}, files, "train_lista", **needs
         )
