@@ -14,6 +14,7 @@ from sparseloom import denoise, load
 from sparseloom.arrays.hidden_pixels import gaps_of, hidden_errors
 from sparseloom.core.errors import InputError
 from sparseloom.core.files import file_digest
+from sparseloom.core.threads import serial_blas
 from sparseloom.pipeline.data.noisy import held_out_rows
 from sparseloom.pipeline.jobs.job import Code, InputFile, Job
 from sparseloom.pipeline.jobs.records import read_record
@@ -47,7 +48,8 @@ def stored(tmp_path, monkeypatch):
             {},
         )
         job.save()
-        prepare_images.run(job)
+        with serial_blas():  # as in a job
+            prepare_images.run(job)
         return Store(job.folder)
 
     return store
@@ -182,8 +184,8 @@ def test_a_network_that_training_spoiled_is_not_kept(run_stages, monkeypatch):
 
     train = train_lista.train
     monkeypatch.setattr(train_lista, "train", spoiling)
-    Path("mine.py").write_text("def f(x, sigma): return x")
-    evaluate = {"methods": ["standard", "lista"], "baselines": {"nothing": "mine.py:f"}}
+    Path("unchanged.py").write_text("def f(x, sigma): return x")
+    evaluate = {"methods": ["standard", "lista"], "baselines": {"nothing": "unchanged.py:f"}}
     stages = run_stages(data=write_noisy_files(), lista=PRETRAINED, evaluate=evaluate)
     given = tifffile.imread("images/a.tif")
     np.testing.assert_array_equal(denoise(given, model=f"{stages['model/lista']}/model.safetensors"), denoise(given))

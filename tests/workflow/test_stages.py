@@ -73,7 +73,7 @@ def test_the_microscopy_preset_learns_from_one_noisy_stack_and_restores_it(tmp_p
     output = Project(tmp_path).run("--preset", "microscopy")
     (named,) = (tmp_path / "results/by-name").iterdir()
     restored = tifffile.imread(named / "restored/a.tif")
-    assert (restored == denoise(given, model=named / "lista.safetensors")).all()
+    assert (restored == denoise(given, axes="CYX", model=named / "lista.safetensors")).all()
     assert psnr(clean, restored) > psnr(clean, given) + 6
     with (tmp_path / "results/scores.csv").open(encoding="utf-8-sig") as file:
         row = next(csv.DictReader(file))

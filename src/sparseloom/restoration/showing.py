@@ -11,6 +11,7 @@ from sparseloom.noise.sampling import SIZE
 from sparseloom.noise.spectrum import equivalent_sigma
 from sparseloom.restoration.denoising import denoise_picture
 from sparseloom.restoration.guarded_engine import GuardedEngine
+from sparseloom.restoration.passes import Pass, passes_for
 
 SIGMA_RANGE = (5 / 255, 55 / 255)  # the shipped grey network's
 
@@ -19,6 +20,7 @@ class Shown(NamedTuple):
     pixels: np.ndarray  # (height, width, channels) in unit range, less the mean
     sigma: float
     spectra: np.ndarray | None  # (channels, 64) over sigma², for brightness and colour differences; None if white
+    run: Pass
 
 
 class _Onlooker:
@@ -38,31 +40,24 @@ class _Onlooker:
         return self.given[-1][0]
 
 
-def _strength(noise: Noise) -> float:
-    """What a model's sigma stands for, in stabilised values."""
-    return max(*noise.sigmas, 1.0) if noise.spectra is None else equivalent_sigma(noise.spectra[noise.noisy])
-
-
 def as_shown(picture: Picture, noise: Noise, channels: int) -> Shown | None:
     """To a model of this many channels, no fewer than the picture's. None if it would not be shown at all."""
-    onlooker = _Onlooker(channels)
-    denoise_picture(picture, noise, GuardedEngine(onlooker), np.dtype(np.float32))  # type: ignore[arg-type]
-    if not onlooker.given:
+    engine = GuardedEngine(onlooker := _Onlooker(channels))  # type: ignore[arg-type]
+    if not (passes := passes_for(picture, noise, engine, False)):
         return None
+    denoise_picture(picture, noise, engine, np.dtype(np.float32))
     pixels, strength = onlooker.given[0]
     sigma, spectra = equivalent_sigma(strength), None
     if isinstance(strength, np.ndarray):
         spectra = strength / sigma**2
     elif noise.opponent:
-        spectra = np.square(np.divide(noise.sigmas, _strength(noise)))[:, None].repeat(SIZE**2, axis=1)
+        spectra = np.square(np.divide(noise.sigmas, passes[0].sigma))[:, None].repeat(SIZE**2, axis=1)
     if picture.values.shape[2] < channels:  # grey: the channels have one noise, which is all in the brightness
         spectra = np.outer([channels, 0, 0], np.ones(SIZE**2) if spectra is None else spectra[0])
-    return Shown(pixels, sigma, spectra)
+    return Shown(pixels, sigma, spectra, passes[0])
 
 
 def shown_noise(shown: Shown, picture: Picture, noise: Noise, clean: np.ndarray) -> np.ndarray:
     """The part of what is shown that the `clean` picture lacks."""
-    difference = (noise.stabilise(picture.values) - noise.stabilise(clean)) * np.float32(shown.sigma / _strength(noise))
-    if noise.uneven and noise.uneven[0]:
-        difference /= noise.uneven[0].within((slice(0, len(clean)), slice(0, clean.shape[1])))[..., None]
-    return difference
+    local = shown.run.local((slice(0, len(clean)), slice(0, clean.shape[1])))[..., None]
+    return (noise.stabilise(picture.values) - noise.stabilise(clean)) / (local * np.float32(shown.run.scale))
