@@ -1,16 +1,20 @@
 """Find the noise of a picture, or of pictures that share it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import call
+from typing import Any
 
 import numpy as np
 
 from sparseloom.arrays.cosines import cosine_basis
+from sparseloom.core.threads import parallel_map
 from sparseloom.noise import spectrum
 from sparseloom.noise.evenness import unevenness
 from sparseloom.noise.model import Noise
 from sparseloom.noise.picture import Picture
-from sparseloom.noise.sampling import MAX_SAMPLE, SIZE, Sample, coefficients, energies
+from sparseloom.noise.sampling import MAX_SAMPLE, SIZE, Sample, coefficients, energies, in_pieces
 from sparseloom.noise.variance import Variance, fit_variance
 
 NEGLIGIBLE = 1e-12  # of the picture's span: rounding error, not noise
@@ -58,7 +62,7 @@ def white_noise(picture: Picture, sigma: float) -> Noise:
 
 
 def _joined(samples: list[Sample]) -> np.ndarray:
-    return np.concatenate([each.patches for each in samples])
+    return samples[0].patches if len(samples) == 1 else np.concatenate([each.patches for each in samples])
 
 
 def _shape(samples: list[Sample]) -> spectrum.Shape:
@@ -66,11 +70,15 @@ def _shape(samples: list[Sample]) -> spectrum.Shape:
     samples = [each.only((each.patches != each.patches[:, :1, :1]).any(axis=(1, 2, 3))) for each in samples]
     if len(patches := _joined(samples)) < MIN_PATCHES_FOR_SPECTRUM:
         return spectrum.Shape(0.0, 0.0, False)
-    brightness = patches @ np.ones(patches.shape[3])
-    brightness -= brightness.min()
-    unit = brightness.max() or 1.0
+    least = float(patches.min())
+    unit = float(patches.max()) - least or 1.0
+
+    def power_of(piece: np.ndarray) -> np.ndarray:
+        brightness = sum(np.subtract(channel, least, dtype=np.float64) for channel in np.moveaxis(piece, 3, 0))
+        return coefficients(np.asarray(brightness * (1 / unit), np.float32)) ** 2
+
     whole = patches.dtype.kind in "iub" or bool((patches[::64] % 1 == 0).all())
-    power = coefficients((brightness / unit).astype(np.float32)) ** 2
+    power = np.concatenate([power_of(piece) for piece in in_pieces(patches)])
     return spectrum.shape_of(power, samples, whole * patches.shape[3] / unit)
 
 
@@ -102,9 +110,10 @@ def measure_noise(pictures: Sequence[Picture]) -> Noise:
     levels = _middles(patches)
     if not len(patches) or not live.any() or patches.dtype == bool:
         return _no_noise(pictures[0], "too few pixels vary to measure any")
-    if (shape := _shape(samples)).all_texture:
+    jobs: list[Callable[[], Any]] = [partial(energies, patches[..., c], level) for c, level in enumerate(levels)]
+    shape, *measured = parallel_map(call, [partial(_shape, samples), *jobs])
+    if shape.all_texture:
         return _no_noise(pictures[0], "it is all texture, with no flat part that would show noise")
-    measured = [energies(patches[..., c], level) for c, level in enumerate(levels)]
     processed = shape.processing > 0.5  # then the finest detail follows the texture, and not the brightness
     variances = [fit_variance(each, level, not processed) for each, level in zip(measured, levels)]
     variances = [

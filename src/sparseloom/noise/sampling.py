@@ -25,6 +25,8 @@ class Sample(NamedTuple):
     step: int
 
     def only(self, chosen: np.ndarray) -> "Sample":
+        if chosen.all():
+            return self
         kept = self.kept.copy()
         kept[self.kept] = chosen
         return Sample(self.patches[chosen], kept, self.step)
@@ -65,14 +67,22 @@ def coefficients(patches: np.ndarray) -> np.ndarray:
     return found
 
 
+def in_pieces(patches: np.ndarray) -> list[np.ndarray]:
+    """Small enough for the cache: in one piece, the work on them takes three times as long."""
+    return np.array_split(patches, len(patches) // 512 + 1)
+
+
 def energies(patches: np.ndarray, level: float) -> Energies:
     """Of one channel's (count, 8, 8) patches, in any dtype, with means taken from `level`."""
-    rows = patches.reshape(len(patches), SIZE * SIZE)
-    centred = np.subtract(rows, level, dtype=np.float64)
-    least, most = centred.min(axis=1), centred.max(axis=1)
-    unit = max(-least.min(initial=0), most.max(initial=0)) or 1.0  # keeps squares in single precision's range
-    found = coefficients((centred / unit).astype(np.float32))
-    clipped = (least == least.min(initial=np.inf)) | (most == most.max(initial=-np.inf))
-    repetitive = np.count_nonzero(rows[:, 1:] == rows[:, :-1], axis=1) >= SIZE * SIZE // 2
-    low, middle, high = (found**2 @ _BAND_MEANS).T * np.float64(unit**2)
-    return Energies(found[:, 0] * np.float64(unit / SIZE), low, middle, high, clipped, repetitive)
+    least, most = (patches.min(), patches.max()) if len(patches) else (level, level)
+    unit = max(level - float(least), float(most) - level) or 1.0  # keeps squares in single precision's range
+
+    def of_piece(piece: np.ndarray) -> Energies:
+        rows = piece.reshape(len(piece), SIZE * SIZE)
+        found = coefficients((np.subtract(rows, level, dtype=np.float64) * (1 / unit)).astype(np.float32))
+        clipped = ((rows == least) | (rows == most)).any(axis=1)
+        repetitive = (rows[:, 1:] == rows[:, :-1]).sum(axis=1, dtype=np.uint8) >= SIZE * SIZE // 2
+        low, middle, high = (found**2 @ _BAND_MEANS).T * np.float64(unit**2)
+        return Energies(found[:, 0] * np.float64(unit / SIZE), low, middle, high, clipped, repetitive)
+
+    return Energies(*map(np.concatenate, zip(*map(of_piece, in_pieces(patches)))))

@@ -147,8 +147,9 @@ def fit_variance(patches: Energies, level: float, signal_dependent: bool = True)
     varied = Energies(*(each[~patches.repetitive] for each in patches))
     # Drawings repeat values, and so do a few photons on a dark ground; only the photons' pattern is white.
     drawn = len(varied.mean) <= 0.1 * len(patches.mean)
+    every = None
     if signal_dependent and len(patches.mean):
-        bins = _flattest_by_brightness(patches)
+        bins = every = _flattest_by_brightness(patches)
         noisy = bins.only(bins.high > 1e-9 * bins.high.max())
         bins = bins.only(
             (bins.middle <= TEXTURED * bins.high + 1e-9 * bins.high.max()) | (bins.middle > SMOOTH * bins.high)
@@ -161,4 +162,7 @@ def fit_variance(patches: Energies, level: float, signal_dependent: bool = True)
             middle = float(np.median(noisy.mean))
             if (variance := base + gain * middle) > 0:
                 return Variance(variance**0.5, level + middle, gain, max(bins.high.min() / 4, 1e-3 * gain**2))
-    return Variance(0.0 if drawn else _uniform_sigma(_unclipped(_flattest_by_brightness(varied))), level)
+    if drawn:
+        return Variance(0.0, level)
+    plain = _flattest_by_brightness(varied) if every is None or patches.repetitive.any() else every
+    return Variance(_uniform_sigma(_unclipped(plain)), level)

@@ -18,7 +18,7 @@ from sparseloom.core.errors import InputError
 from sparseloom.noise.counting import counted_pixels
 from sparseloom.restoration.engine import Engine
 
-MAX_SAMPLE = 2**18
+MAX_SAMPLE = 2**16
 REACH, LIMIT = 0.5, 0.75  # from the mean, in unit range: of all but the outliers, and of anything that a model sees
 HOT = 2 * LIMIT  # a lone value that is nearer may be fine detail
 
@@ -44,8 +44,9 @@ def _unit_range(plane: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.nd
         levels = [each._replace(low=float(v.min()), high=float(v.max())) for each, v in zip(levels, plane[known].T)]
     means, scale = np.array([each.mean for each in levels]), unit_scale(levels, 0.0, (0.0, math.inf), REACH)
     unit = np.zeros(plane.shape, np.float32)
-    for row, values, usable in zip(unit, plane, known):
-        row[usable] = np.clip((values[usable] - means) / scale, -1e30, 1e30)
+    for top in range(0, len(plane), rows := max(MAX_SAMPLE // plane.shape[1], 1)):  # in strips, as it takes float64
+        strip = np.s_[top : top + rows]
+        unit[strip] = np.clip((np.where(known[strip, :, None], plane[strip], means) - means) / scale, -1e30, 1e30)
     return unit, means, scale
 
 
