@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import os
 import re
 from base64 import b64decode
@@ -95,7 +96,8 @@ def test_the_preview_shows_the_files_own_pixels_also_of_those_that_are_up_to_dat
     assert "flat.npy left unchanged" in page.text and "; removed" in page.text
 
 
-def test_names_stay_text_and_missing_pixels_set_no_contrast():
+def test_names_stay_text_and_missing_pixels_set_no_contrast(monkeypatch):
+    monkeypatch.setattr(logging.getLogger("sparseloom"), "propagate", False)  # xdist cannot send the odd name on
     picture = NOISY.astype(np.float32)
     picture[:8], picture[8:16] = np.nan, -9999
     tifffile.imwrite("in/<script>&amp;.tif", picture, extratags=[(42113, "s", 0, "-9999", True)])
