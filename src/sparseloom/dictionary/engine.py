@@ -17,12 +17,12 @@ class DictionaryEngine:
 
     def __init__(self, dictionary: Dictionary, device: str) -> None:
         self.device = choose_device(device)
-        self.channels, self._size = dictionary.channels, dictionary.patch_size
+        self.channels, self.depth, self._size = dictionary.channels, dictionary.depth, dictionary.patch_size
         self.halo = self._size  # inpainting codes extra patches along a tile's border
         self._atoms = to_device(dictionary.atoms, self.device)
 
     def tile_pixels(self) -> int:
-        return 2**22
+        return 2**22 // self.depth
 
     def _placed(self, tile: np.ndarray) -> Array:
         """On the device, and mirrored up to the size of a patch."""
@@ -30,7 +30,7 @@ class DictionaryEngine:
         return to_device(np.pad(tile.astype(np.float32, copy=False), [*lacking, (0, 0)], "symmetric"), self.device)
 
     def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
-        restored = denoise_patches(self._placed(tile), self._atoms, self._size, sigma)
+        restored = denoise_patches(self._placed(tile), self._atoms, self._size, sigma, self.depth)
         return to_host(restored)[: tile.shape[0], : tile.shape[1]]
 
     def inpaint(self, tile: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -44,15 +44,19 @@ def _sum_blocks(coder: Coder, total: Array, size: int, sums_in: Callable[[Window
     return total
 
 
-def denoise_patches(image: Array, atoms: Array, size: int, sigma: float) -> Array:
-    """Code every patch until its residual is no larger than the noise, and average."""
-    xp, (height, width, channels) = array_module(image), image.shape
+def denoise_patches(image: Array, atoms: Array, size: int, sigma: float, depth: int = 1) -> Array:
+    """Code every patch until its residual is no larger than the noise, and average.
+
+    The last axis holds the channels of `depth` planes in turn, which share each channel's mean.
+    """
+    xp, (height, width, _), channels = array_module(image), image.shape, image.shape[2] // depth
 
     def sums_in(window: Window) -> Array:
         patches, shape = all_patches(image[window], size), image[window].shape
         means = remove_means(patches, channels).reshape(shape[0] - size + 1, -1, channels)
         estimates = coder.decode(coder.encode(patches[None], None, noise_bound(coder.length, sigma)))[0]
-        return sum_patches(estimates, size, shape) + _box_sums(means, size)
+        levels = _box_sums(means, size)
+        return sum_patches(estimates, size, shape) + (xp.tile(levels, (1, 1, depth)) if depth > 1 else levels)
 
     with serial_blas():
         coder = coder_for(atoms[None])

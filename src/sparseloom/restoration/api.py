@@ -108,6 +108,8 @@ class Restorer:
         self.engine = GuardedEngine(engine)
         if task not in self.engine.tasks:
             raise InputError(f"this network was trained to {self.engine.tasks[0]}, not to {task}")
+        if task == "inpaint" and self.engine.depth > 1:
+            raise InputError(f"a dictionary of depth {self.engine.depth} cannot inpaint: use one of depth 1")
 
     def _check(self, plane: np.ndarray, known: np.ndarray | bool) -> None:
         check_pixels(np.ma.getdata(plane), known)
@@ -121,6 +123,11 @@ class Restorer:
         self, sigma: float | None, dtype: DTypeLike | None = None, tally: Tally | None = None, neighbours: bool = True
     ) -> Restore:
         """`tally` is told what was found in each plane, and what was removed."""
+        if self.engine.depth > 1 and not neighbours:
+            raise InputError(
+                f"a dictionary of depth {self.engine.depth} cannot denoise each plane alone: "
+                "leave out neighbours=False (--no-neighbours on the command line)"
+            )
         check = partial(self._check, known=False)
         return lambda stack: StackDenoising(
             stack, sigma, self.engine, np.dtype(dtype or stack.dtype), neighbours, check, tally

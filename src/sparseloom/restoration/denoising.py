@@ -25,13 +25,13 @@ class Denoising:
     def __init__(self, picture: Picture, noise: Noise, engine: GuardedEngine) -> None:
         self.picture, self.noise, self._engine = picture, noise, engine
         self._mixed = noise.opponent and engine.channels == 1
-        self._passes = passes_for(picture, noise, engine, self._mixed)
-        self._blotchy_colour = self._mixed and noise.spectra is not None and len(self._passes) == 3
-        self.has_work = bool(self._passes)
+        self.passes = passes_for(picture, noise, engine, self._mixed)
+        self._blotchy_colour = self._mixed and noise.spectra is not None and len(self.passes) == 3
+        self.has_work = bool(self.passes)
         self.layout = (
             picture.values.shape,
             self._mixed,
-            [each.parts for each in self._passes],
+            [each.parts for each in self.passes],
         )  # equal if planes can mix
 
     def _read(self, window: Window) -> np.ndarray:
@@ -55,32 +55,44 @@ class Denoising:
         return np.asarray(self.picture.counted[window][..., slice(None) if self._mixed else run.parts].any(axis=2))
 
     def _tiles(self) -> Iterator[Tile]:
-        halos, multiples = zip((0, flux.MULTIPLE), *(each.reach() for each in self._passes))
+        halos, multiples = zip((0, flux.MULTIPLE), *(each.reach() for each in self.passes))
         more = flux.REACH * any(each.gain for each in self.noise.variances) + colour.REACH * self._blotchy_colour
         return tiles(self.picture.values.shape, max(halos) + more, math.lcm(*multiples), self._engine.tile_pixels())
 
     def _estimate(self, window: Window) -> np.ndarray:
         tile = self._read(window)
-        for each in self._passes:
+        for each in self.passes:
             tile[..., each.parts] -= each.removed(tile, window, self._known(each, window))
         if self._blotchy_colour:
-            colour.follow_brightness(tile, [each.sigma for each in self._passes])
+            colour.follow_brightness(tile, [each.sigma for each in self.passes])
         return tile
 
     def _everything(self) -> Window:
         return slice(0, len(self.picture.values)), slice(0, self.picture.values.shape[1])
+
+    def stabilised(self) -> np.ndarray:
+        return self._read(self._everything())
+
+    def without(self, removed: list[np.ndarray]) -> np.ndarray:
+        """The estimate, given the noise that was found for each pass."""
+        estimate = self.stabilised()
+        for each, noise in zip(self.passes, removed, strict=True):
+            estimate[..., each.parts] -= noise
+        if self._blotchy_colour:
+            colour.follow_brightness(estimate, [each.sigma for each in self.passes])
+        return estimate
 
     def whole(self) -> tuple[np.ndarray, np.ndarray]:
         """The picture, and its estimate."""
         estimate = np.empty(self.picture.values.shape, np.float32)
         for window, core, inner in self._tiles():
             estimate[core] = self._estimate(window)[inner]
-        return self._read(self._everything()), estimate
+        return self.stabilised(), estimate
 
     def sigmas(self) -> np.ndarray:
         """The noise's deviation, as (parts, height or 1, width or 1)."""
         found = [np.ones((1, 1), np.float32)] * self.picture.values.shape[2]
-        for each in self._passes:
+        for each in self.passes:
             local = each.local(self._everything()) * np.float32(each.sigma / self.noise.factor)
             found[each.parts] = [local] * len(each.means)
         return np.stack(np.broadcast_arrays(*found))
@@ -93,7 +105,7 @@ class Denoising:
     def denoise_band(self, band: np.ndarray, strength: float, contrast: float) -> None:
         """In place, on a mixture of planes like this one, whose noise and signal are this many times its own."""
         noisy = band.copy()
-        for each in self._passes:
+        for each in self.passes:
             run = each.for_band(noisy[::4, ::4, each.parts].mean(axis=(0, 1)), strength, contrast)
             for window, core, inner in self._tiles():
                 band[core][..., each.parts] -= run.removed(noisy[window], window, None)[inner]

@@ -6,7 +6,10 @@ import numpy as np
 
 
 class Engine(Protocol):
-    """Tiles are (height, width, channels) float32, in unit range, less the whole picture's mean."""
+    """Tiles are (height, width, channels) float32, in unit range, less the whole picture's mean.
+
+    An engine with a `depth` over 1 only denoises, and its tiles hold the channels of that many planes in turn.
+    """
 
     device: str
     channels: int

@@ -29,7 +29,7 @@ class GuardedEngine:
     def __init__(self, engine: Engine) -> None:
         self._engine, self.device, self.channels = engine, engine.device, engine.channels
         self.halo, self.multiple, self.sigma_range = engine.halo, engine.multiple, engine.sigma_range
-        self.tasks = engine.tasks
+        self.tasks, self.depth = engine.tasks, getattr(engine, "depth", 1)
 
     def tile_pixels(self) -> int:
         return self._engine.tile_pixels()

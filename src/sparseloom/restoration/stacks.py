@@ -3,13 +3,16 @@
 import math
 import tempfile
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from sparseloom.core.errors import InputError
 from sparseloom.core.threads import serial_blas
 from sparseloom.io.stack import Index, Stack
 from sparseloom.noise.findings import Tally, findings_of
 from sparseloom.noise.series import SEQUENCES, StackNoise
+from sparseloom.restoration.blocks import Blocks
 from sparseloom.restoration.denoising import Denoising
 from sparseloom.restoration.guarded_engine import GuardedEngine
 from sparseloom.restoration.neighbours import DEPTH, MIN_SIDE, Neighbours
@@ -17,10 +20,15 @@ from sparseloom.restoration.neighbours import DEPTH, MIN_SIDE, Neighbours
 MOST_HELD = 2**23  # values of a plane, times the sequences under way: each takes about 250 bytes
 
 
-def neighbours_axis(stack: Stack) -> int | None:
-    """The innermost axis along which planes show one scene and fill a window; or else the longest."""
+def neighbours_axis(stack: Stack, depth: int = 1) -> int | None:
+    """The innermost axis along which planes show one scene and fill a window; or else the longest.
+
+    For a model of this `depth`, it has that many planes at least.
+    """
     axes = [axis for axis, letter in enumerate(stack.axes) if letter in SEQUENCES and stack.shape[axis] > 1]
-    usable = axes if min(stack.plane_shape[:2]) >= MIN_SIDE else []
+    usable = [axis for axis in axes if stack.shape[axis] >= depth]
+    if depth == 1 and min(stack.plane_shape[:2]) < MIN_SIDE:
+        return None
     return max(usable, key=lambda axis: (min(stack.shape[axis], DEPTH), axis), default=None)
 
 
@@ -38,7 +46,15 @@ class StackDenoising:
         tally: Tally | None,
     ) -> None:
         self._stack, self._engine, self._dtype, self._check, self._tally = stack, engine, dtype, check, tally
-        self._noises, self._axis = StackNoise(stack, sigma), neighbours_axis(stack) if neighbours else None
+        self._noises, self._axis = (
+            StackNoise(stack, sigma),
+            neighbours_axis(stack, engine.depth) if neighbours else None,
+        )
+        if engine.depth > 1 and self._axis is None:
+            raise InputError(
+                f"a dictionary of depth {engine.depth} needs a stack of {engine.depth} planes or more along Z, T or "
+                f"its pages, but the image is {stack.stored_axes} of shape {stack.stored_shape}"
+            )
         self._under_way: dict[Index, Callable[[int], np.ndarray]] = {}
 
     def _denoising(self, index: Index) -> Denoising:
@@ -53,7 +69,8 @@ class StackDenoising:
 
     def _sequence(self, before: Index, after: Index) -> Callable[[int], np.ndarray]:
         shape, count = self._stack.shape, self._stack.shape[len(before)]
-        neighbours = Neighbours(count, lambda number: self._denoising((*before, number, *after)))
+        together = partial(Blocks, self._engine) if self._engine.depth > 1 else Neighbours
+        neighbours = together(count, lambda number: self._denoising((*before, number, *after)))
 
         def plane(number: int) -> np.ndarray:
             out = self._finished((*before, number, *after), *neighbours[number])
