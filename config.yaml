@@ -75,6 +75,7 @@ evaluate:
   # test: null                       # Names from data.test; null is all
   # sigmas: [25]                     # Noise levels
   # draws: 1                         # Noise draws for each image
+  # neighbours: true                 # Whether a test stack's planes help each other
   # recovery_trials: 0               # Trials of recovering a known random dictionary (the paper's Table 1)
 
 # Apply the run's model to your own files.

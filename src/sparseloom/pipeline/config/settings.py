@@ -107,6 +107,7 @@ class Evaluate(Section):
     test: Names | None = setting(None, "Names from data.test; null is all")
     sigmas: Annotated[list[Sigma], BeforeValidator(as_list)] = setting([25], "Noise levels", min_length=1)
     draws: Count = setting(1, "Noise draws for each image", le=1000)
+    neighbours: bool = setting(True, "Whether a test stack's planes help each other")
     recovery_trials: Whole = setting(0, "Trials of recovering a known random dictionary (the paper's Table 1)")
 
 

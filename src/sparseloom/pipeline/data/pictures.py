@@ -53,9 +53,9 @@ def clean_scale(plane: np.ndarray, counted: np.ndarray | None = None) -> tuple[f
     return low, 255 / (high - low or 1)
 
 
-def as_clean(plane: np.ndarray) -> np.ndarray:
-    """Float32 from 0 to 255."""
-    low, gain = clean_scale(plane)
+def as_clean(plane: np.ndarray, scale: tuple[float, float] | None = None) -> np.ndarray:
+    """Float32 from 0 to 255, by this offset and gain or else by its own."""
+    low, gain = scale or clean_scale(plane)
     return np.clip(np.subtract(plane, low, dtype=np.float64) * gain, 0, 255).astype(np.float32)
 
 

@@ -10,6 +10,7 @@ from sparseloom.arrays.holes import smooth_fill
 from sparseloom.arrays.metrics import PEAK
 from sparseloom.core.blame import blaming, definition
 from sparseloom.core.errors import ModelError
+from sparseloom.io.stack import Restore, Stack
 from sparseloom.pipeline.jobs import own_code
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.stages.restore import restorer_of
@@ -35,6 +36,10 @@ class OwnFunction:
     def denoise(self, plane: np.ndarray, sigma: float | None) -> np.ndarray:
         return restored_by(self._function, filled(plane), sigma)
 
+    def denoising(self, sigma: float | None, neighbours: bool) -> Restore:
+        """Always plane by plane."""
+        return lambda stack: lambda index: self.denoise(stack[index], sigma)
+
     def inpaint(self, plane: np.ndarray, known: np.ndarray, keep_known: bool) -> np.ndarray:
         return restored_by(self._function, plane, known.copy())
 
@@ -49,7 +54,7 @@ def method_of(job: Job) -> tuple[Method, str]:
     restorer = restorer_of(job, job.settings["task"])
     picture = np.random.default_rng(0).uniform(0, PEAK, (64, 64, job.settings["channels"])).astype(np.float32)
     if job.settings["task"] == "denoise":
-        restorer.denoise(picture, 25.0)
+        Stack.of_array(np.stack([picture] * restorer.engine.depth), "ZYXS").restored(restorer.denoising(25.0))
     else:
         restorer.inpaint(picture, picture[..., 0] > PEAK / 2)
     return restorer, restorer.engine.device

@@ -93,6 +93,8 @@ class Evaluation:
         code = {n: self._context.inventory.code(f"evaluate.metrics.{n}", text) for n, text in chosen.metrics.items()}
         settings = self._context.reading | {"task": task, "noisy": no_truth}
         settings |= {"metrics": code, "save_images": chosen.save_images}
+        if task == "denoise" and not no_truth:
+            settings["neighbours"] = chosen.neighbours
         if task == "denoise" and images.noisy:
             return settings, images.by_role()
         normalised = source in datasets.CONTRAST_NORMALISED and not Path(source).exists()
