@@ -19,6 +19,7 @@ data:
 # Dictionary learning. A null follows from the problem.
 dictionary:
   # patch_size: 8                    # Side of a patch
+  # patch_depth: 1                   # Consecutive planes in a patch; over 1, it learns from and denoises stacks
   # n_patches: 100000                # Drawn without repeats; all there are, if there are fewer
   # n_atoms: 256                     # Size of the dictionary
   # sparsity: 10                     # Atoms for each patch, s

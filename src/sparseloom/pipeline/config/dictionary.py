@@ -14,6 +14,7 @@ class Dictionary(Section):
     """Dictionary learning. A null follows from the problem."""
 
     patch_size: Count = setting(8, "Side of a patch", ge=2, le=32)
+    patch_depth: Count = setting(1, "Consecutive planes in a patch; over 1, it learns from and denoises stacks", le=8)
     n_patches: Count = setting(100_000, "Drawn without repeats; all there are, if there are fewer")
     n_atoms: Count = setting(256, "Size of the dictionary", le=16384)
     sparsity: Count = setting(10, "Atoms for each patch, s")

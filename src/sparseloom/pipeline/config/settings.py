@@ -149,9 +149,11 @@ class Settings(Section):
         for key, names in (("evaluate.test", self.evaluate.test), ("inpaint.test", self.inpaint.test)):
             if unknown := sorted(set(names or ()) - set(self.data.test)):
                 raise ValueError(f"{key} names {', '.join(unknown)}, which data.test does not have")
-        length = self.dictionary.patch_size**2 * (3 if self.data.colour else 1)
+        length = self.dictionary.patch_size**2 * self.dictionary.patch_depth * (3 if self.data.colour else 1)
         if self.dictionary.sparsity > length:
             raise ValueError(f"dictionary.sparsity exceeds the {length} values of a dictionary.patch_size patch")
+        if self.data.noisy and self.dictionary.patch_depth > 1:
+            raise ValueError("dictionary.patch_depth over 1 needs clean stacks, but data.noisy is set")
         if self.data.noisy and self.data.normalised_copies:
             raise ValueError("data.normalised_copies needs clean images, but data.noisy is set")
         if self.data.noisy and self.inpaint.baselines:

@@ -15,6 +15,7 @@ from sparseloom.io.discovery import survey, why_unreadable
 from sparseloom.io.images import check_pixels, naming, read_stacks
 from sparseloom.io.masks import read_flat_masks
 from sparseloom.io.modelfile import model_path, read_model
+from sparseloom.io.stack import Stack
 from sparseloom.pipeline.data import datasets
 from sparseloom.pipeline.jobs import own_code
 from sparseloom.pipeline.jobs.job import InputFile
@@ -42,6 +43,16 @@ def _inspect(path: Path, axes: str | None) -> Content:
             grey = (plane == plane[..., :1]).all()
             pixels.update((plane[..., :1] if grey else plane).astype("<f4", order="C").data)
     return Content(pixels.hexdigest(), [[count, *shape] for shape, count in shapes.items()], blank, finite)
+
+
+def _sequences(path: Path, axes: str | None) -> list[list[int]]:
+    from sparseloom.noise.series import SEQUENCES  # late, as it loads the kernels' compiler
+
+    def longest(stack: Stack) -> int:
+        return max((length for letter, length in zip(stack.axes, stack.shape) if letter in SEQUENCES), default=1)
+
+    with naming(path):
+        return [[len(stack), longest(stack), *stack.plane_shape[:2]] for stack in read_stacks(path, axes)]
 
 
 class Inventory:
@@ -124,6 +135,10 @@ class Inventory:
 
         new = any(f"{file.digest} {axes}" not in self._used for file in files)
         return parallel_map(content, files) if new else list(map(content, files))
+
+    def sequences(self, file: InputFile, axes: str | None) -> list[list[int]]:
+        """For each stack: its planes, the most of them along one of Z, T and pages, its height and its width."""
+        return self._remembered(f"{file.digest} {axes} sequences", lambda: _sequences(Path(file.path), axes))
 
     def save(self) -> None:
         if self._used != self._known:

@@ -34,7 +34,8 @@ class Shards:
         self._folder, self._init = job.input("patches"), job.settings["init"]
         self.device, self._facts = choose_device(job.execution["device"]), read_record(self._folder)["shards"]
         self.count, self.size, self.channels = (self._facts[name] for name in ("count", "size", "channels"))
-        self._length = self._facts["patch_size"] ** 2 * self.channels
+        self.depth = self._facts["depth"]
+        self._length = self._facts["patch_size"] ** 2 * self.depth * self.channels
         self._energy = to_device(np.array([self._facts["energy"]]), self.device)
 
     def __len__(self) -> int:
@@ -65,5 +66,5 @@ class Shards:
 
     def start(self, n_atoms: int) -> Array:
         if self._init == "dct":
-            return to_device(dct_atoms(n_atoms, self._facts["patch_size"], self.channels), self.device)
+            return to_device(dct_atoms(n_atoms, self._facts["patch_size"], self.channels, self.depth), self.device)
         return to_device(principal_start(self.streamed(), n_atoms), self.device)

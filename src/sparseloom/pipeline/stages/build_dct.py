@@ -7,8 +7,7 @@ from sparseloom.pipeline.jobs.records import Record
 
 
 def run(job: Job) -> Record:
-    channels = job.settings["channels"]
-    Dictionary(dct_atoms(job.settings["n_atoms"], job.settings["patch_size"], channels), channels).save(
-        job.folder / MODEL
-    )
+    channels, depth = job.settings["channels"], job.settings["patch_depth"]
+    atoms = dct_atoms(job.settings["n_atoms"], job.settings["patch_size"], channels, depth)
+    Dictionary(atoms, channels, depth).save(job.folder / MODEL)
     return {}

@@ -46,7 +46,7 @@ class Checkpoint:
         state = State(**{name: to_device(array, device) for name, array in arrays.items()})
         return cls(state, description["history"], description["seconds"])
 
-    def finish(self, job: Job, descent: Descent, channels: int) -> None:
+    def finish(self, job: Job, descent: Descent, channels: int, depth: int) -> None:
         """Make the passes that remain, and write the model."""
         if len(self.history) < len(descent.cuts):
             descent.rehearse(self.state.atoms)
@@ -59,4 +59,4 @@ class Checkpoint:
                 write_curve(job.folder, self.history)
                 saved = time.perf_counter()
         write_curve(job.folder, self.history)
-        Dictionary(most_used_first(self.state), channels).save(job.folder / MODEL)
+        Dictionary(most_used_first(self.state), channels, depth).save(job.folder / MODEL)

@@ -19,7 +19,7 @@ from sparseloom.pipeline.reporting.scores import Score, Test, evaluations, image
 
 MOST_ATOMS = 1024
 CAPTIONS = {
-    "atoms": "Each dictionary's atoms at full contrast. Learned ones are in order of use.",
+    "atoms": "Each dictionary's atoms, or their middle planes, at full contrast. Learned ones are in order of use.",
     "filters": "The network's first analysis filters and last synthesis filters, each at full contrast.",
     "curves": "A dictionary's training error during each pass, and a network's score on held-out images.",
     "example": "One of the test's images, with each method's result. Below is the marked square, enlarged.",
@@ -34,7 +34,8 @@ def _models(folders: dict[str, Path]) -> Iterator[Drawn]:
     for name, folder in folders.items():
         arrays, description = read_model(folder / MODEL)
         if description["kind"] == "dictionary":
-            atoms[name] = Dictionary.from_saved(arrays, description).as_patches()[:MOST_ATOMS]
+            patches = Dictionary.from_saved(arrays, description).as_patches()[:MOST_ATOMS]
+            atoms[name] = patches if patches.ndim == 4 else patches[:, :, :, patches.shape[3] // 2]
         elif name == "lista" and description["kind"] == "network":  # a module of the user's own has no such filters
             filters["first step: analysis"] = np.moveaxis(arrays["analysis"][0], 1, -1)
             filters["last step: synthesis"] = np.moveaxis(arrays["synthesis"][-1], 1, -1)

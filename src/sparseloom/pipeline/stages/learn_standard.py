@@ -14,5 +14,6 @@ def run(job: Job) -> Record:
         reached = Checkpoint.read(job.folder / CHECKPOINT, shards.device)
     else:
         reached = Checkpoint(State(shards.start(settings["n_atoms"])[None]), [], 0.0)
-    reached.finish(job, Descent.standard(shards.resident(), settings["sparsity"], settings["passes"]), shards.channels)
+    descent = Descent.standard(shards.resident(), settings["sparsity"], settings["passes"])
+    reached.finish(job, descent, shards.channels, shards.depth)
     return {"device": shards.device, "metrics": {"total_seconds": reached.seconds}}

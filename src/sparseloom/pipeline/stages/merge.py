@@ -99,7 +99,7 @@ def run(job: Job) -> Record:
         _merged(job, shards).save(_state_path(job, 0))
     saved = (Checkpoint.read(path, shards.device) for path in job.folder.glob("state*.safetensors"))
     reached, descent = max(saved, key=lambda each: len(each.history)), _refining(job, shards.resident())
-    reached.finish(job, descent, shards.channels)
+    reached.finish(job, descent, shards.channels, shards.depth)
     local = [read_model(local_path(job.input("shards"), number))[1] for number in range(shards.count)]
     seconds, merged = [each["seconds"] for each in local], Checkpoint.read(_state_path(job, 0), shards.device)
     metrics = {

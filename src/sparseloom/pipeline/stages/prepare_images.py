@@ -13,9 +13,11 @@ from sparseloom.noise.picture import Picture
 from sparseloom.pipeline.data.noisy import checked_part, held_out_rows, noisy_planes, write_checked
 from sparseloom.pipeline.data.pairs import paired_planes
 from sparseloom.pipeline.data.pictures import as_clean, normalise_contrast, planes_of
+from sparseloom.pipeline.data.sequences import clean_stacks
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import Record
 from sparseloom.restoration.showing import Shown, as_shown, shown_noise
+from sparseloom.restoration.stacks import neighbours_axis
 from sparseloom.training.recorruption import (
     faint_spectrum,
     mean_by_level,
@@ -117,7 +119,30 @@ def _pictures(job: Job, held_out: list[str]) -> Iterator[tuple[Stored, float, bo
         progress.update(number + 1)
 
 
+def _sequences(job: Job, lengths: list[int]) -> Iterator[tuple[Stored, float, bool]]:
+    """For 3-D patches: the planes of each sequence in turn, none held out. `lengths` is told how many each has."""
+    files, depth = job.files["images"], job.settings["depth"]
+    progress = Progress(job.rule, len(files))
+    for number, file in enumerate(files):
+        for stack, *_ in clean_stacks(file, job.settings):
+            if (axis := neighbours_axis(stack, depth)) is None:
+                continue
+            for start in (index for index in stack.indices() if not index[axis]):
+                places = [(*start[:axis], n, *start[axis + 1 :]) for n in range(stack.shape[axis])]
+                if any(_is_usable(stack[place], job) for place in places):
+                    for convert in (np.asarray, normalise_contrast)[: 1 + job.settings["normalised_copies"]]:
+                        lengths.append(len(places))
+                        yield from ((convert(stack[place]) / 255, 0.0, False) for place in places)
+        progress.update(number + 1)
+    if not lengths:
+        raise InputError(f"data.train: no stack of {depth} planes or more that is large enough has any content")
+
+
 def run(job: Job) -> Record:
+    if "depth" in job.settings:
+        lengths: list[int] = []
+        write_store(job.folder, _sequences(job, lengths))
+        return {"held_out": [], "sequences": lengths}
     if job.settings["noisy"]:
         checked: list[tuple[float, str, np.ndarray]] = []
         write_store(job.folder, _noisy_pictures(job, checked))

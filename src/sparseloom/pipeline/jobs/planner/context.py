@@ -20,7 +20,9 @@ class Context:
         self.settings, self.jobs, self.inventory = settings, jobs, inventory
         self.channels = 3 if settings.data.colour else 1
         self.reading = {"channels": self.channels, "axes": settings.data.axes, "noisy": settings.data.noisy}
-        self.length = settings.dictionary.patch_size**2 * self.channels
+        self.depth = settings.dictionary.patch_depth
+        self.length = settings.dictionary.patch_size**2 * self.depth * self.channels
+        self._min_side = max(2 * settings.dictionary.patch_size, MIN_SIDE)
         self.stages: dict[str, str] = {}
         self._images: dict[str | Pairs, ImageSet] = {}
 
@@ -44,9 +46,40 @@ class Context:
         return found
 
     @cached_property
+    def patch_planes(self) -> list[tuple[int, int, int]]:
+        """The training planes at which a patch can start, as (how many, height, width)."""
+        if self.depth == 1:
+            return self.training.planes
+        data = self.settings.data
+        found = [
+            (count // longest * (longest - self.depth + 1), height, width)
+            for file in self.training.files
+            for count, longest, height, width in self.inventory.sequences(file, data.axes)
+            if longest >= self.depth and min(height, width) >= self._min_side
+        ]
+        if not found:
+            raise InputError(
+                f"dictionary.patch_depth is {self.depth}, but no image in data.train has that many planes along Z, T "
+                f"or its pages, of {self._min_side} pixels or more on each side"
+            )
+        return found
+
+    @cached_property
+    def patch_store(self) -> str:
+        """For 3-D patches, one of its own, which keeps the planes of clean stacks in order."""
+        if self.depth == 1:
+            return self.store
+        settings = self.reading | {"depth": self.depth, "min_side": self._min_side}
+        settings["normalised_copies"] = self.settings.data.normalised_copies
+        sizes = [(count, height * width * self.channels) for count, height, width in self.patch_planes]
+        needs = self.jobs.needs(None, 1, 1e3 * sum(n * size for n, size in sizes), 100 * max(size for _, size in sizes))
+        folder = self.jobs.add("prepare_images", settings, files={"images": self.training.files}, **needs)
+        self.stages.setdefault("images", folder)
+        return folder
+
+    @cached_property
     def store(self) -> str:
-        planes, data = self.training.planes, self.settings.data
-        side = max(2 * self.settings.dictionary.patch_size, MIN_SIDE)
+        planes, data, side = self.training.planes, self.settings.data, self._min_side
         if all(min(height, width) < side for _, height, width in planes):
             raise InputError(f"data.train: no image in {os.fspath(data.train)} is {side} pixels or more on each side")
         settings = (

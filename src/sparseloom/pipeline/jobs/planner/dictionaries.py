@@ -22,7 +22,8 @@ class Dictionaries:
         if role in self._context.stages:
             return self._context.stages[role]
         if name == "dct":
-            settings = chosen.model_dump(include={"n_atoms", "patch_size"}) | {"channels": self._context.channels}
+            settings = chosen.model_dump(include={"n_atoms", "patch_size", "patch_depth"})
+            settings["channels"] = self._context.channels
             return self._context.add(role, "build_dct", settings)
         if name == "standard":
             settings = chosen.model_dump(include={"n_atoms", "sparsity", "init"}) | {"passes": chosen.standard_passes}
@@ -34,7 +35,7 @@ class Dictionaries:
     def _patch_count(self) -> int:
         chosen, size = self._settings.dictionary, self._settings.dictionary.patch_size
         there = sum(
-            n * max(height - size + 1, 0) * max(width - size + 1, 0) for n, height, width in self._context.training[1]
+            n * max(height - size + 1, 0) * max(width - size + 1, 0) for n, height, width in self._context.patch_planes
         )
         if there < chosen.n_shards:
             raise InputError(f"dictionary.n_shards ({chosen.n_shards}) exceeds the {there} patches in data.train")
@@ -42,9 +43,9 @@ class Dictionaries:
 
     @cached_property
     def _patches(self) -> str:
-        settings = self._settings.dictionary.model_dump(include={"patch_size", "n_patches", "n_shards"})
+        settings = self._settings.dictionary.model_dump(include={"patch_size", "patch_depth", "n_patches", "n_shards"})
         needs = self._jobs.needs(None, 1, 1e5 * self._patch_count, 100 * self._patch_count + 5e8)
-        inputs = {"images": self._context.store}
+        inputs = {"images": self._context.patch_store}
         return self._context.add(
             "patches", "extract_patches", settings | {"seed": self._settings.seed}, inputs, **needs
         )

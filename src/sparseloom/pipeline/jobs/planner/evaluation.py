@@ -13,6 +13,8 @@ from sparseloom.pipeline.jobs.planner.dictionaries import Dictionaries
 from sparseloom.pipeline.jobs.planner.images import ImageSet
 from sparseloom.pipeline.jobs.planner.networks import Networks, channels_of
 
+WINDOW_PLANES = 6  # a stack takes the memory of this many single pictures
+
 
 class Applied(NamedTuple):
     """What a job needs in order to restore images with one method."""
@@ -22,6 +24,7 @@ class Applied(NamedTuple):
     settings: dict[str, Any]
     inputs: dict[str, str]
     files: dict[str, list[InputFile]]
+    depth: int = 1  # of a dictionary's patches
 
 
 class Evaluation:
@@ -46,7 +49,7 @@ class Evaluation:
 
     def _trained(self, task: str, method: str) -> Applied:
         if method != "lista":
-            return Applied("dictionary", {}, {}, {"model": self.model(method)}, {})
+            return Applied("dictionary", {}, {}, {"model": self.model(method)}, {}, self._context.depth)
         networks = self._networks
         inputs = {"model": networks.inpainter if task == "inpaint" else networks.denoiser}
         return Applied("module" if networks.module else "network", networks.network[0], networks.module, inputs, {})
@@ -64,7 +67,9 @@ class Evaluation:
             raise InputError(f"{key}: {source} is not a model that was trained to {task}")
         if channels_of(description) not in (1, channels):
             raise InputError(f"{key}: {source} is for colour images, but data.colour is not set")
-        return Applied(kind, description.get("architecture", {}), {}, {}, {"model": [file]})
+        return Applied(
+            kind, description.get("architecture", {}), {}, {}, {"model": [file]}, description.get("depth", 1)
+        )
 
     def _yardstick(self) -> dict[str, Applied]:
         """What a user would have without training on noisy images."""
@@ -105,6 +110,17 @@ class Evaluation:
             return settings | self._networks.mask_settings, {"images": images.files} | masks
         return settings | ({} if no_truth else {"sigmas": sorted(set(chosen.sigmas))}), images.by_role()
 
+    def _check_depth(self, method: str, depth: int, name: str, settings: dict[str, Any], images: ImageSet) -> None:
+        """A dictionary of 3-D patches can only denoise stacks."""
+        subject = f"{method} is a dictionary of depth {depth}"
+        if settings["task"] == "inpaint":
+            raise InputError(f"{subject}, which cannot inpaint: leave it out of inpaint.methods or inpaint.baselines")
+        if not settings.get("neighbours"):
+            raise InputError(f"{subject}, which needs evaluate.neighbours, and clean images in data.test.{name}")
+        for file in images.noisy or images.files:
+            if any(longest < depth for _, longest, *_ in self._context.inventory.sequences(file, settings["axes"])):
+                raise InputError(f"data.test.{name}: {subject}, but {file.path} has fewer planes along Z, T or pages")
+
     def evaluate(self, task: str, name: str) -> None:
         """Every method and baseline of a task, on one test set."""
         section, chosen = ("evaluate" if task == "denoise" else "inpaint"), self._settings.evaluate
@@ -117,12 +133,16 @@ class Evaluation:
             self._refuse_overlap(f"data.test.{name}", images.files)
         sizes = [(count, height * width) for count, height, width in images.planes]
         pixels = chosen.draws * len(chosen.sigmas) * sum(count * size for count, size in sizes)
+        window = WINDOW_PLANES if settings.get("neighbours") else 1
+        largest = max(min(count, window) * size for count, size in sizes)
         applied = {method: self._trained(task, method) for method in methods}
         if self._settings.data.noisy and "lista" in methods:
             applied |= self._yardstick()
         applied |= {n: self._baseline(task, f"{section}.baselines.{n}", source) for n, source in baselines.items()}
         for method, each in applied.items():
-            options = self._applying(each.kind, each.architecture, pixels, max(size for _, size in sizes))
+            if each.depth > 1:
+                self._check_depth(method, each.depth, name, settings, images)
+            options = self._applying(each.kind, each.architecture, pixels, largest)
             job = ("evaluate", settings | each.settings, each.inputs, files | each.files)
             self._context.add(f"scores/{task}/{method}/{name}", *job, **options)
 
@@ -135,6 +155,8 @@ class Evaluation:
         batches = sizing.file_batches(sizes, chosen.files_per_job, on_gpu)
         most = max(sum(sizes[batch.start : batch.stop]) for batch in batches)
         applied = self._trained("denoise", chosen.method)
+        if applied.depth > 1 and not chosen.neighbours:
+            raise InputError(f"restore.method is a dictionary of depth {applied.depth}, which needs restore.neighbours")
         options = self._applying(applied.kind, applied.architecture, 4 * most, min(4 * max(sizes), 2**26))
         options["batches"] = [f"{batch.start}-{batch.stop}" for batch in batches] if len(batches) > 1 else []
         options["unreadable"] = self._context.inventory.unreadable.get(source, [])

@@ -67,6 +67,11 @@ class Networks:
         if not files and not lista.module:
             own["architecture"] = architecture
             if lista.init != "random":
+                if self._context.depth > 1:
+                    raise InputError(
+                        f"lista.init: a network cannot start from a dictionary of depth {self._context.depth}: "
+                        "set lista.init to random, or leave lista out of the methods"
+                    )
                 inputs["dictionary"] = self._dictionaries.model("split_merge" if lista.init == "dictionary" else "dct")
         return self._train("model/lista", "train_lista", own, inputs, files)
 
