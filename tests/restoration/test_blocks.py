@@ -113,3 +113,10 @@ def test_what_blocks_cannot_do_is_refused():
         inpaint(given, given > 50, model=cosines(), axes="ZYX")
     with pytest.raises(InputError, match="3 planes"):
         Dictionary(np.eye(64), depth=3)
+
+
+@pytest.mark.cupy
+def test_the_gpu_agrees():
+    given = noisy(film(4, 24))
+    on_each = [denoise(given, 25, model=cosines(), axes="ZYX", device=each) for each in ("cpu", "cuda")]
+    assert psnr(*on_each) > 55

@@ -53,9 +53,9 @@ def test_a_stack_is_scored_as_a_user_would_denoise_it(run_stages, neighbours):
 def test_pairs_of_stacks_gain_from_neighbours_and_a_function_gets_planes(run_stages, random):
     clean = write("clean/a.tif", film(6, 48).astype(np.uint8), "TYX")
     given = write("noisy/a.tif", (clean + random.normal(0, 20, clean.shape)).astype(np.float32), "TYX")
-    Path("mine.py").write_text("def same(noisy, sigma):\n    assert noisy.shape == (48, 48)\n    return noisy\n")
+    Path("planewise.py").write_text("def same(noisy, sigma):\n    assert noisy.shape == (48, 48)\n    return noisy\n")
     data = {"test": {"tiny": {"noisy": "noisy", "clean": "clean"}}}
-    together = run_stages(data=data, evaluate={"methods": ["dct"], "baselines": {"same": "mine.py:same"}})
+    together = run_stages(data=data, evaluate={"methods": ["dct"], "baselines": {"same": "planewise.py:same"}})
     assert list(scores(together, "same").values()) == pytest.approx(by_plane(clean, given), abs=1e-3)
     together, alone = scores(together), scores(run_stages(evaluate={"neighbours": False}))
     assert len(alone) == 6 and all(together[row] > alone[row] + 1 for row in alone)
