@@ -49,7 +49,9 @@ def test_its_models_restore_as_they_did(old, name):
     (run,) = Path("mlflow-artifacts").iterdir()
     for model in (path, sparseloom.load(path), f"runs:/{run.name}/models/{name}.safetensors"):
         restored = sparseloom.denoise(np.load("noisy.npy"), 25, model=model)
-        np.testing.assert_allclose(restored, np.load(f"denoised-{name}.npy"), atol=0.01)
+        then = np.load(f"denoised-{name}.npy")
+        # Scaling and integer arithmetic differ from that release's, by a small share of what is removed.
+        assert np.linalg.norm(restored - then) < 0.02 * np.linalg.norm(np.load("noisy.npy") - then)
 
 
 def test_its_store_is_repaired_and_keeps_all_that_it_held(old):

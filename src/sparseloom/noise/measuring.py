@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparseloom.arrays.cosines import cosine_basis
-from sparseloom.core.threads import parallel_map
+from sparseloom.core.threads import parallel_map, serial_blas
 from sparseloom.noise import spectrum
 from sparseloom.noise.evenness import unevenness
 from sparseloom.noise.model import Noise
@@ -100,6 +100,7 @@ def _with_spectra(noise: Noise, samples: list[Sample], shape: spectrum.Shape) ->
     return replace(noise, spectra=np.concatenate(found), factor=shape.factor)
 
 
+@serial_blas()
 def measure_noise(pictures: Sequence[Picture]) -> Noise:
     """One model for pictures that share their noise. Only a lone picture's may be uneven."""
     samples = [each.sample(SIZE, MAX_SAMPLE // min(len(pictures), 4)) for each in pictures]

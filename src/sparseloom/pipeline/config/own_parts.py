@@ -10,7 +10,7 @@ from sparseloom.pipeline.config.section import Section, Text
 # Columns of scores.csv, and so names that a metric cannot have.
 TAKEN_MEASURES = (
     *("psnr", "ssim", "seconds", "input_psnr", "psnr_without_known", "residual_std", "residual_correlation"),
-    *("task", "test", "condition", "method", "image", "seed"),
+    *("hidden_psnr", "task", "test", "condition", "method", "image", "seed"),
 )
 
 

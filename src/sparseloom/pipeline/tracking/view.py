@@ -35,7 +35,7 @@ def _scores(runs: list[Any]) -> list[str]:
     names.sort(key=lambda name: [f"/{method}/" not in f"{name}/" for method in LEADING_METHODS])
     main, ssim, means = (
         [name for name in names if name.startswith(start)]
-        for start in (("psnr/", "residual_correlation/"), "ssim/", "mean_")
+        for start in (("psnr/", "hidden_psnr/"), "ssim/", "mean_")
     )
     if means and not 0 < len(main) <= MOST_SCORES:
         return means[:MOST_SCORES]
