@@ -225,10 +225,10 @@ def test_channels_without_noise_of_their_own():
     assert not two[..., 2].any() and psnr(camera(), two[..., 0]) > 27 and psnr(camera()[::-1], two[..., 1]) > 35
 
 
-def test_stacks_go_plane_by_plane_and_alpha_is_kept():
+def test_stacks_can_go_plane_by_plane_and_alpha_is_kept():
     stack = np.stack([noisy(camera(32), seed=seed) for seed in range(4)])
     expected = np.stack([denoise(plane, 25) for plane in stack])
-    assert (denoise(stack, 25) == expected).all()
+    assert (denoise(stack, 25, neighbours=False) == expected).all()
     assert (denoise(stack.T, 25, axes="XYC") == expected.T).all()
     assert (denoise(stack.T, 25, axes="YXS")[..., 3] == stack.T[..., 3]).all()
     with pytest.raises(InputError, match="ambiguous: set axes"):

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -111,8 +110,9 @@ def measure_noise(pictures: Sequence[Picture]) -> Noise:
     levels = _middles(patches)
     if not len(patches) or not live.any() or patches.dtype == bool:
         return _no_noise(pictures[0], "too few pixels vary to measure any")
-    jobs: list[Callable[[], Any]] = [partial(energies, patches[..., c], level) for c, level in enumerate(levels)]
-    shape, *measured = parallel_map(call, [partial(_shape, samples), *jobs])
+    jobs: list[Callable[[], Any]] = [partial(_shape, samples)]
+    jobs += [partial(energies, patches[..., c], level) for c, level in enumerate(levels)]
+    shape, *measured = parallel_map(lambda job: job(), jobs)
     if shape.all_texture:
         return _no_noise(pictures[0], "it is all texture, with no flat part that would show noise")
     processed = shape.processing > 0.5  # then the finest detail follows the texture, and not the brightness

@@ -17,6 +17,7 @@ from sparseloom.restoration.guarded_engine import GuardedEngine
 from sparseloom.restoration.passes import Pass, passes_for
 
 STRIP_PIXELS = 2**19
+OTHER_NOISE = 1.5  # between variances
 
 
 class Denoising:
@@ -88,6 +89,14 @@ class Denoising:
         for window, core, inner in self._tiles():
             estimate[core] = self._estimate(window)[inner]
         return self.stabilised(), estimate
+
+    def mixes_with(self, other: "Denoising") -> bool:
+        """Whether a scene looks the same in both once it is stabilised, which takes noise of about one strength."""
+        return self.layout == other.layout and all(
+            1 / OTHER_NOISE < theirs.at(np.array(own.level)) / own.sigma**2 < OTHER_NOISE
+            for own, theirs in zip(self.noise.variances, other.noise.variances)
+            if own.sigma
+        )
 
     def sigmas(self) -> np.ndarray:
         """The noise's deviation, as (parts, height or 1, width or 1)."""

@@ -34,8 +34,7 @@ def _scores(runs: list[Any]) -> list[str]:
     names = list({name: 0 for run in runs for name in run.data.metrics})
     names.sort(key=lambda name: [f"/{method}/" not in f"{name}/" for method in LEADING_METHODS])
     main, ssim, means = (
-        [name for name in names if name.startswith(start)]
-        for start in (("psnr/", "hidden_psnr/"), "ssim/", "mean_")
+        [name for name in names if name.startswith(start)] for start in (("psnr/", "hidden_psnr/"), "ssim/", "mean_")
     )
     if means and not 0 < len(main) <= MOST_SCORES:
         return means[:MOST_SCORES]
