@@ -5,7 +5,7 @@ from threading import Condition
 
 from sparseloom.core.threads import parallel_map, thread_count
 
-BAND_POSITIONS = 1024  # enough work to dwarf the cost of a call
+BAND_POSITIONS = 4096  # enough work to dwarf the cost of a call
 
 
 class Sweep:
