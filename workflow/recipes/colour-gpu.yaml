@@ -1,4 +1,4 @@
-# The shipped colour model, for a GPU:  sparseloom run --configfile workflow/recipes/colour.yaml
+# A larger colour model, not yet run:  sparseloom run --configfile workflow/recipes/colour-gpu.yaml
 data: {train: cbsd432, test: {}, colour: true}
 lista:
   steps: 24
