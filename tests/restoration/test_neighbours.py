@@ -135,3 +135,9 @@ def test_the_command_takes_each_plane_alone_if_asked(tmp_path, random):
         assert cli.main(["denoise", str(tmp_path / "in.tif"), "-o", str(tmp_path / f"{name}.tif"), *flags]) == 0
         np.testing.assert_array_equal(tifffile.imread(tmp_path / f"{name}.tif"), expected)
     np.testing.assert_array_equal(denoise(given, 20, axes="TYX", neighbours=False)[3], denoise(given[3], 20))
+
+
+def test_planes_too_large_for_a_window_go_alone_and_say_so(random, monkeypatch, caplog):
+    monkeypatch.setattr(streaming, "LARGEST_PLANE", 1000)
+    np.testing.assert_array_equal(*both(random.normal(stacks.film(4, 32), 20), sigma=20))
+    assert caplog.text.count("denoised alone") == 1

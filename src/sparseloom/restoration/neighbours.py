@@ -65,14 +65,17 @@ def _weight(bands: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     return np.maximum(1 / (1 + busy) - LONE_WEIGHT / 2, 0) * (1 - _ramp(unlike, UNLIKE))
 
 
-def _passing(planes: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """What each of these denoised planes has, that all the others agree on lacking."""
-    count, own = len(planes), planes - planes.mean(axis=0)
-    broad = np.stack([_each(smooth, each, 1) for each in own]) / sigmas
-    squares = np.square(broad) * (count / (count - 1))
-    others = np.sqrt(np.maximum(np.square(broad).sum(axis=0) - squares, 0) / (count - 2))
-    clear = _ramp(np.abs(broad) * (count / (count - 1)) - AGREED * others, PASSING)
-    return own * np.stack([_each(smooth, _each(dilate, each, 1, 2), 1) for each in clear]) * (count / (count - 1))
+def _take_out_passing(noisy: np.ndarray, alone: np.ndarray, sigmas: np.ndarray) -> None:
+    """In place, from both: what one denoised plane has, and all the others agree on lacking."""
+    mean, gain = alone.mean(axis=0), len(alone) / (len(alone) - 1)
+    broad = [np.abs(_each(smooth, each - mean, 1)) / sigmas for each in alone]
+    spread = sum(np.square(each) for each in broad)
+    for n, own in enumerate(broad):
+        others = np.sqrt(np.maximum(spread - gain * own**2, 0) / (len(alone) - 2))
+        clear = _each(smooth, _each(dilate, _ramp(gain * own - AGREED * others, PASSING), 1, 2), 1)
+        passing = gain * clear * (alone[n] - mean)
+        noisy[n] -= passing
+        alone[n] -= passing
 
 
 def _strengths(planes: list[Plane]) -> np.ndarray:
@@ -121,15 +124,18 @@ class Neighbours:
             return []
         flows, sigmas = self._flows_from_middle(first), middle.sigmas()
 
-        def aligned(n: int) -> list[np.ndarray]:
-            steps = steps_of(flows[n], shape)
-            return [_each(moved, parts, steps, True) for parts in planes[n][1:]]
+        noisy, alone = np.empty((2, self._depth, *planes[0].noisy.shape), np.float32)
 
-        noisy, alone = (np.stack(each) for each in zip(*parallel_map(aligned, range(self._depth))))
+        def align(n: int) -> None:
+            steps = steps_of(flows[n], shape)
+            noisy[n], alone[n] = (_each(moved, parts, steps, True) for parts in planes[n][1:])
+
+        parallel_map(align, range(self._depth))
         if np.mean(_weight(_bands(alone), sigmas) > LONE_WEIGHT) < LEAST_ALIKE:
             return []
-        passing = _passing(alone, sigmas) if self._depth > 3 else np.float32(0)
-        noisy, alone = _bands(noisy - passing), _bands(alone - passing)
+        if self._depth > 3:
+            _take_out_passing(noisy, alone, sigmas)
+        noisy, alone = _bands(noisy), _bands(alone)
         for n, (band, strength) in enumerate(zip(noisy, _strengths(planes))):
             middle.denoise_band(np.moveaxis(band, 0, 2), float(strength), 1 if n else self._depth**0.5)
         weight, shares = _weight(noisy, sigmas), np.hanning(self._depth + 2)[1:-1].tolist()

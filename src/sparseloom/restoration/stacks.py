@@ -1,5 +1,6 @@
 """Denoise the planes of a stack in the order that they are asked for: alone, or with their neighbours."""
 
+import logging
 import math
 import tempfile
 from collections.abc import Callable
@@ -17,7 +18,10 @@ from sparseloom.restoration.denoising import Denoising
 from sparseloom.restoration.guarded_engine import GuardedEngine
 from sparseloom.restoration.neighbours import DEPTH, MIN_SIDE, Neighbours
 
-MOST_HELD = 2**23  # values of a plane, times the sequences under way: each takes about 250 bytes
+LARGEST_PLANE = 2**23  # values; with its neighbours, each takes up to 800 bytes
+MOST_HELD = 2**23  # values of a plane, times the sequences under way
+
+_log = logging.getLogger(__name__)
 
 
 def neighbours_axis(stack: Stack, depth: int = 1) -> int | None:
@@ -55,6 +59,9 @@ class StackDenoising:
                 f"a dictionary of depth {engine.depth} needs a stack of {engine.depth} planes or more along Z, T or "
                 f"its pages, but the image is {stack.stored_axes} of shape {stack.stored_shape}"
             )
+        if engine.depth == 1 and self._axis is not None and math.prod(stack.plane_shape) > LARGEST_PLANE:
+            _log.warning("planes of over %s values are denoised alone, to bound the memory", f"{LARGEST_PLANE:,}")
+            self._axis = None
         self._under_way: dict[Index, Callable[[int], np.ndarray]] = {}
 
     def _denoising(self, index: Index) -> Denoising:
