@@ -60,5 +60,5 @@ def main():
             side_by_side(old, "grey, 512²", "denoise", [boats], 5, processor)
             side_by_side(old, "grey, 512²", "inpaint", [boats], 5, processor)
             side_by_side(old, "colour, 1411²", "denoise", [retina], 1, processor)
-        side_by_side(old, "grey, 4096²", "denoise", [np.tile(boats, (8, 8, 1))], 1, {})
+            side_by_side(old, "grey, 4096²", "denoise", [np.tile(boats, (8, 8, 1))], 1, processor)
         side_by_side(old, "CBSD68", "denoise", list(pictures("cbsd68").values()), 1, {})
