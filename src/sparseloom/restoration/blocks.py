@@ -8,10 +8,9 @@ import numpy as np
 
 from sparseloom.arrays.smoothing import smooth
 from sparseloom.arrays.tiling import tiles
-from sparseloom.restoration import flux
 from sparseloom.restoration.denoising import Denoising
 from sparseloom.restoration.guarded_engine import GuardedEngine
-from sparseloom.restoration.passes import LARGEST_CHANGE, Pass
+from sparseloom.restoration.passes import Pass
 
 
 class Whitened(NamedTuple):
@@ -74,8 +73,7 @@ class Blocks:
         denoising, whitened = self._plane(number)
         removed = []
         for run, (values, deviation), found in zip(denoising.passes, whitened, zip(*votes)):
-            noise = np.clip(np.mean(found, axis=0), -LARGEST_CHANGE, LARGEST_CHANGE)
-            for c in range(noise.shape[2] if run.has_spots else 0):
-                flux.keep_spots(noise[..., c], values[..., c] - noise[..., c])
+            noise = np.mean(found, axis=0)
+            run.moderate(noise, values, 1.0)
             removed.append(noise * deviation)
-        return denoising, denoising.without(removed)
+        return denoising, denoising.take_out(denoising.stabilised(), removed)

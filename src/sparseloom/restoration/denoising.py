@@ -1,7 +1,7 @@
 """Denoise one picture: make its noise uniform, bring it to the model's range, run it in tiles, and go back."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -28,12 +28,8 @@ class Denoising:
         self._mixed = noise.opponent and engine.channels == 1
         self.passes = passes_for(picture, noise, engine, self._mixed)
         self._blotchy_colour = self._mixed and noise.spectra is not None and len(self.passes) == 3
-        self.has_work = bool(self.passes)
-        self.layout = (
-            picture.values.shape,
-            self._mixed,
-            [each.parts for each in self.passes],
-        )  # equal if planes can mix
+        # Planes can be denoised together only if this is equal.
+        self.layout = picture.values.shape, self._mixed, [each.parts for each in self.passes]
 
     def _read(self, window: Window) -> np.ndarray:
         """Stabilised, and filled in smoothly where pixels do not count."""
@@ -60,28 +56,23 @@ class Denoising:
         more = flux.REACH * any(each.gain for each in self.noise.variances) + colour.REACH * self._blotchy_colour
         return tiles(self.picture.values.shape, max(halos) + more, math.lcm(*multiples), self._engine.tile_pixels())
 
-    def _estimate(self, window: Window) -> np.ndarray:
-        tile = self._read(window)
-        for each in self.passes:
-            tile[..., each.parts] -= each.removed(tile, window, self._known(each, window))
+    def take_out(self, tile: np.ndarray, removed: Iterable[np.ndarray]) -> np.ndarray:
+        """Turn a tile into its estimate, in place, given the noise that was found for each pass."""
+        for each, noise in zip(self.passes, removed, strict=True):
+            tile[..., each.parts] -= noise
         if self._blotchy_colour:
             colour.follow_brightness(tile, [each.sigma for each in self.passes])
         return tile
+
+    def _estimate(self, window: Window) -> np.ndarray:
+        tile = self._read(window)
+        return self.take_out(tile, (each.removed(tile, window, self._known(each, window)) for each in self.passes))
 
     def _everything(self) -> Window:
         return slice(0, len(self.picture.values)), slice(0, self.picture.values.shape[1])
 
     def stabilised(self) -> np.ndarray:
         return self._read(self._everything())
-
-    def without(self, removed: list[np.ndarray]) -> np.ndarray:
-        """The estimate, given the noise that was found for each pass."""
-        estimate = self.stabilised()
-        for each, noise in zip(self.passes, removed, strict=True):
-            estimate[..., each.parts] -= noise
-        if self._blotchy_colour:
-            colour.follow_brightness(estimate, [each.sigma for each in self.passes])
-        return estimate
 
     def whole(self) -> tuple[np.ndarray, np.ndarray]:
         """The picture, and its estimate."""
@@ -148,7 +139,7 @@ class Denoising:
         for c in self.noise.noisy:  # no estimate lies beyond all that was measured
             measured = values[..., c] if counted is None else values[..., c][counted[..., c]]
             limits[c] = (measured.min(), measured.max()) if measured.size else 0
-        for window, _, inner in self._tiles() if self.has_work else ():
+        for window, _, inner in self._tiles() if self.passes else ():
             tile = self._estimate(window) if estimate is None else estimate[window]
             self._put_back(tile @ self.noise.basis if self._mixed else tile, window, inner, out, limits)
         return out

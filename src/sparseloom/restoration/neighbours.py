@@ -120,7 +120,7 @@ class Neighbours:
         """One for each of its planes, or none."""
         planes = [self._plane(number) for number in range(first, first + self._depth)]
         middle, shape = planes[self._depth // 2].denoising, planes[0].noisy.shape[1:]
-        if not middle.has_work or not all(middle.mixes_with(each.denoising) for each in planes):
+        if not middle.passes or not all(middle.mixes_with(each.denoising) for each in planes):
             return []
         flows, sigmas = self._flows_from_middle(first), middle.sigmas()
 

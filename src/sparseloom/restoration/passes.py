@@ -82,6 +82,12 @@ class Pass(NamedTuple):
             return _without_blotches(unit[..., 0], restored[..., 0], coarse, self.engine)[..., None]
         return restored
 
+    def moderate(self, noise: np.ndarray, values: np.ndarray, sigma: float) -> None:
+        """In place, on the noise found in `values`, in units of `sigma`: bound it, and leave spots their flux."""
+        np.clip(noise, -LARGEST_CHANGE, LARGEST_CHANGE, out=noise)
+        for c in range(noise.shape[2] if self.has_spots else 0):
+            flux.keep_spots(noise[..., c], values[..., c] / sigma - noise[..., c])
+
     def removed(self, tile: np.ndarray, window: Window, known: np.ndarray | None) -> np.ndarray:
         """The noise that the model finds in its parts of a stabilised tile."""
         tile, sigma, local = tile[..., self.parts], self.sigma, self.local(window)
@@ -93,9 +99,7 @@ class Pass(NamedTuple):
             keep_in_range(plane, sigma / self.scale, tame=math.isfinite(self.engine.sigma_range[1]))
         unit -= self._restored(unit, known)
         unit *= self.scale / sigma
-        np.clip(unit, -LARGEST_CHANGE, LARGEST_CHANGE, out=unit)
-        for c in range(unit.shape[2] if self.has_spots else 0):
-            flux.keep_spots(unit[..., c], tile[..., c] / sigma - unit[..., c])
+        self.moderate(unit, tile, sigma)
         unit *= local[..., None] * np.float32(sigma)
         return unit
 
