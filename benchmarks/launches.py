@@ -12,7 +12,7 @@ from sparseloom import sparse_encode
 from sparseloom.core.devices import to_device
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.descent import Descent
-from sparseloom.dictionary.mod import Schedule, passes
+from sparseloom.dictionary.loop import Schedule, passes
 from sparseloom.dictionary.signals import Signals
 
 PASSES = 6

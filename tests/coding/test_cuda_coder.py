@@ -5,7 +5,7 @@ import pytest
 from support import cupy_on_cpu
 from support.samples import unit_atoms
 
-from sparseloom.coding.omp import coder_for
+from sparseloom.coding.dispatch import coder_for
 from sparseloom.core.devices import to_device, to_host
 
 

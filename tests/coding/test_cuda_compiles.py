@@ -6,7 +6,7 @@ from importlib.metadata import PackageNotFoundError, files
 
 import pytest
 
-from sparseloom.coding.omp_cuda import DENSE_PRODUCT, PURSUIT, SPARSE_PRODUCTS, compile_options, team_for
+from sparseloom.coding.cuda import DENSE_PRODUCT, PURSUIT, SPARSE_PRODUCTS, compile_options, team_for
 
 
 @pytest.fixture(scope="module")

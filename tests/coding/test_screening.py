@@ -7,8 +7,8 @@ from sklearn.linear_model import orthogonal_mp
 from support.samples import unit_atoms
 
 from sparseloom import sparse_encode
-from sparseloom.coding import screening
-from sparseloom.coding.screening import pursue_screened
+from sparseloom.coding.omp import screening
+from sparseloom.coding.omp.screening import pursue_screened
 from sparseloom.core.simd.products import as_table
 from sparseloom.core.simd.vectors import at
 

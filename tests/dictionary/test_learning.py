@@ -7,7 +7,7 @@ from sparseloom import DictionaryLearner, sparse_encode
 from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import defaults
 from sparseloom.dictionary.dct import dct_atoms
-from sparseloom.dictionary.mod import Schedule, learn
+from sparseloom.dictionary.loop import Schedule, learn
 from sparseloom.dictionary.moments import add_up, measure
 from sparseloom.dictionary.split_merge import learn_locally
 from sparseloom.pipeline.stages.recover_atoms import planted_problem, recovery_percent

@@ -8,7 +8,7 @@ from support.samples import camera, cat, noisy, unit_atoms
 
 from sparseloom.arrays import patches as patches_module
 from sparseloom.arrays.patches import all_patches, coverage, sum_patches
-from sparseloom.coding.omp_cpu import CpuCoder
+from sparseloom.coding.cpu import CpuCoder
 from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import patch_restore
 from sparseloom.dictionary.dct import dct_atoms

@@ -8,11 +8,11 @@ from support import cupy_on_cpu
 from support.samples import unit_atoms
 
 from sparseloom import DictionaryLearner, sparse_encode
-from sparseloom.coding import omp_cuda
+from sparseloom.coding import cuda
 from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import split_merge
 from sparseloom.dictionary.descent import Descent
-from sparseloom.dictionary.mod import Schedule
+from sparseloom.dictionary.loop import Schedule
 from sparseloom.dictionary.moments import add_up, measure
 from sparseloom.dictionary.signals import Signals
 from sparseloom.pipeline.data import shards
@@ -104,7 +104,7 @@ def test_the_clock_waits_for_the_card_and_not_for_the_compiler(run_stages, fresh
         return sum(event.kind == "kernel" for event in sent.events[:waited]) + 1e6 * sent.counts()["compile"]
 
     cupy.clear_memo()  # so that kernels which other tests have used load again
-    omp_cuda.load_kernel.cache_clear()
+    cuda.load_kernel.cache_clear()
     with cupy_on_cpu.recording() as sent:
         monkeypatch.setattr(time, "perf_counter", card_time)
         run_stages(**DICTIONARIES)

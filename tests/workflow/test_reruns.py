@@ -63,7 +63,7 @@ def test_code_reruns_what_depends_on_it(finished, tmp_path):
         ("training/optimiser.py", '# a comment\n"""and a docstring"""', {}),
         ("training/optimiser.py", "EDITED = 1", FROM_TRAINING),
         ("pipeline/stages/merge.py", "EDITED = 1", FROM_MERGE),
-        ("coding/omp.cu", "#define EDITED", FROM_SHARDS),
+        ("coding/omp/pursuit.cu", "#define EDITED", FROM_SHARDS),
         ("lista/engine.py", "EDITED = 1", {"evaluate": 1} | OUTPUTS),
     ]
     for name, addition, expected in edits:

@@ -42,7 +42,7 @@ def _timed(work: Callable[[], Any]) -> str:
 
 def _time_dictionaries(device: str) -> Iterator[str]:
     from sparseloom.coding.encode import sparse_encode
-    from sparseloom.dictionary.mod import Schedule, learn
+    from sparseloom.dictionary.loop import Schedule, learn
 
     signals, atoms, guess = (to_device(each, device) for each in selftest.planted_problem(SIGNALS, N_ATOMS, SPARSITY))
     size = f"{SIGNALS:,} signals, {N_ATOMS} atoms, sparsity {SPARSITY}"

@@ -48,7 +48,7 @@ def planted_problem(count: int, n_atoms: int, sparsity: int, length: int = 64) -
 
 def compare_dictionaries(device: str) -> Iterator[Comparison]:
     from sparseloom.coding.encode import sparse_encode
-    from sparseloom.dictionary.mod import Schedule, learn
+    from sparseloom.dictionary.loop import Schedule, learn
 
     signals, atoms, guess = planted_problem(1000, 48, SPARSITY)
     few = signals[:200]

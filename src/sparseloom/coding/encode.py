@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparseloom.coding.coder import Coder, Codes
-from sparseloom.coding.omp import coder_for, spread
+from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module, choose_device, on_gpu, to_host
 from sparseloom.core.errors import InputError
 from sparseloom.core.numbers import atom_lengths, non_negative, whole_number

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import accumulate, islice, pairwise
 
 from sparseloom.core.devices import Array
-from sparseloom.dictionary import defaults, mod
-from sparseloom.dictionary.mod import Schedule, State
+from sparseloom.dictionary import defaults, loop
+from sparseloom.dictionary.loop import Schedule, State
 from sparseloom.dictionary.moments import Moments, measure
 from sparseloom.dictionary.signals import Signals
 
@@ -31,7 +31,7 @@ class Descent:
     def updates(self, atoms: Array, first: int = 0, stop: int | None = None) -> Iterator[State]:
         """The state after each update of the passes from `first` up to `stop`. Nothing here waits for a GPU."""
         done, last = self._updates_before[first], self._updates_before[-1 if stop is None else stop]
-        states = mod.passes(lambda number: self.signals.read(self._parts[number]), atoms, self._schedule, done)
+        states = loop.passes(lambda number: self.signals.read(self._parts[number]), atoms, self._schedule, done)
         return islice(states, last - done)
 
     def measure(self, atoms: Array, share: range) -> Moments:
@@ -41,8 +41,8 @@ class Descent:
 
     def update(self, atoms: Array, moments: Moments, number: int) -> State:
         """End pass `number`, given the sum of what `measure` found for all rows."""
-        return mod.update(atoms, moments, self._schedule, self._updates_before[number])
+        return loop.update(atoms, moments, self._schedule, self._updates_before[number])
 
     def rehearse(self, atoms: Array, share: range | None = None) -> None:
         """Load the kernels. All rows are offered, since a small part may have no sums to add up."""
-        mod.rehearse(self.signals.read(range(len(self.signals)), share), atoms, self._schedule)
+        loop.rehearse(self.signals.read(range(len(self.signals)), share), atoms, self._schedule)

@@ -14,7 +14,7 @@ from sparseloom.core.numbers import atom_lengths, whole_number
 from sparseloom.core.threads import serial_blas
 from sparseloom.dictionary import defaults
 from sparseloom.dictionary.descent import Descent
-from sparseloom.dictionary.mod import State, error_db, most_used_first
+from sparseloom.dictionary.loop import State, error_db, most_used_first
 from sparseloom.dictionary.signals import Signals
 from sparseloom.dictionary.split_merge import split_and_merge
 from sparseloom.dictionary.start import principal_start

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.coding.omp import coder_for, spread
+from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module
 
 MISFITS = 8

@@ -11,7 +11,7 @@ import numpy as np
 
 from sparseloom.arrays.patches import all_patches, channel_members, coverage, remove_means, sum_patches
 from sparseloom.coding.coder import Coder
-from sparseloom.coding.omp import coder_for, spread
+from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module
 from sparseloom.core.threads import serial_blas
 from sparseloom.dictionary.bound import noise_bound

@@ -11,7 +11,7 @@ from sparseloom.core.devices import Array, array_module, free_gpu_bytes, on_gpu,
 from sparseloom.core.threads import parallel_map, thread_count
 from sparseloom.dictionary.defaults import Recipe
 from sparseloom.dictionary.descent import Descent
-from sparseloom.dictionary.mod import Schedule, State, error_db, learn
+from sparseloom.dictionary.loop import Schedule, State, error_db, learn
 from sparseloom.dictionary.signals import Signals
 
 TABLES = 8  # of n_atoms × (n_atoms + length) doubles, that a problem's update holds at once

@@ -66,7 +66,7 @@ def _analyse(path: Path, source: bytes) -> tuple[str, Imports]:
     tree, resources = ast.parse(source), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant) and str(node.value)[1:].endswith((".cu", ".jinja")):  # not a bare suffix
-            resources += [file_digest(each) for each in path.parent.glob(f"?*{Path(str(node.value)).suffix}")]
+            resources += [file_digest(each) for each in path.parent.rglob(f"?*{Path(str(node.value)).suffix}")]
     package = ".".join([OWN_NAME, *path.parent.relative_to(PACKAGE).parts])
     return digest([syntax_digest(tree), sorted(resources)]), imports_in(tree, package)
 

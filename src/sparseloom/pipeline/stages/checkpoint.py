@@ -9,7 +9,7 @@ import numpy as np
 from sparseloom.core.devices import to_device, to_host
 from sparseloom.core.progress import Progress
 from sparseloom.dictionary.descent import Descent
-from sparseloom.dictionary.mod import State, error_db, most_used_first
+from sparseloom.dictionary.loop import State, error_db, most_used_first
 from sparseloom.dictionary.model import Dictionary
 from sparseloom.io.modelfile import read_model, write_model
 from sparseloom.pipeline.jobs.job import MODEL, Job

@@ -6,7 +6,7 @@ import numpy as np
 
 from sparseloom.core.devices import Array, array_module
 from sparseloom.core.progress import Progress
-from sparseloom.dictionary.mod import Schedule, rehearse
+from sparseloom.dictionary.loop import Schedule, rehearse
 from sparseloom.dictionary.split_merge import learn_locally, split
 from sparseloom.io.modelfile import write_model
 from sparseloom.pipeline.data.shards import Shards, local_path, shard_range

@@ -1,7 +1,7 @@
 """The baseline: MOD over all patches at once."""
 
 from sparseloom.dictionary.descent import Descent
-from sparseloom.dictionary.mod import State
+from sparseloom.dictionary.loop import State
 from sparseloom.pipeline.data.shards import Shards
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import Record

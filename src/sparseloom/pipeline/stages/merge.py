@@ -12,7 +12,7 @@ import numpy as np
 
 from sparseloom.core.devices import Array, to_device, to_host
 from sparseloom.dictionary.descent import Descent
-from sparseloom.dictionary.mod import Schedule, error_db, rehearse
+from sparseloom.dictionary.loop import Schedule, error_db, rehearse
 from sparseloom.dictionary.moments import Moments, add_up
 from sparseloom.dictionary.signals import Signals, pieces
 from sparseloom.dictionary.split_merge import merge

@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from sparseloom.coding import screening
 from sparseloom.coding.coder import Coder, Codes, Survey
-from sparseloom.coding.pursuit_cpu import pursue
+from sparseloom.coding.omp import screening
+from sparseloom.coding.omp.pursuit import pursue
 from sparseloom.core.simd.products import BLOCK_ROWS, add_to_rows, as_panels, as_table, combine_rows, copy_to
 from sparseloom.core.simd.vectors import WIDE, aligned_zeros, at, kernel
 

@@ -13,10 +13,10 @@ Result = TypeVar("Result")
 
 def coder_for(atoms: Array) -> Coder:
     if on_gpu(atoms):
-        from sparseloom.coding.omp_cuda import CudaCoder
+        from sparseloom.coding.cuda import CudaCoder
 
         return CudaCoder(atoms)
-    from sparseloom.coding.omp_cpu import CpuCoder
+    from sparseloom.coding.cpu import CpuCoder
 
     return CpuCoder(atoms)
 

@@ -7,7 +7,7 @@ strips of one wide vector's atoms, so that this pass reads memory in order.
 
 import numpy as np
 
-from sparseloom.coding.screening import Screen, pursue_screened
+from sparseloom.coding.omp.screening import Screen, pursue_screened
 from sparseloom.core.simd.products import BLOCK_ROWS, add_products, clear, copy_to
 from sparseloom.core.simd.vectors import (
     NARROW,

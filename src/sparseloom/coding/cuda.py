@@ -9,7 +9,7 @@ import numpy as np
 from sparseloom.coding.coder import Coder, Codes, Survey
 from sparseloom.core.devices import Array, array_module
 
-PURSUIT, SPARSE_PRODUCTS = Path(__file__).with_name("omp.cu"), Path(__file__).with_name("codes.cu")
+PURSUIT, SPARSE_PRODUCTS = Path(__file__).parent / "omp/pursuit.cu", Path(__file__).with_name("codes.cu")
 DENSE_PRODUCT = Path(__file__).with_name("correlations.cu")
 REGISTER_BUDGET = 184  # of a thread's 255, for the basis and a row of its Cholesky factor
 MOST_IN_REGISTERS = 32  # a lane for each chosen atom
