@@ -6,7 +6,16 @@ from importlib.metadata import PackageNotFoundError, files
 
 import pytest
 
-from sparseloom.coding.cuda import DENSE_PRODUCT, PURSUIT, SPARSE_PRODUCTS, compile_options, team_for
+from sparseloom.coding.cuda import (
+    ACTIVE_SET,
+    ACTIVE_SET_CONSTANTS,
+    DENSE_PRODUCT,
+    PURSUIT,
+    SPARSE_PRODUCTS,
+    compile_options,
+    source_text,
+    team_for,
+)
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +30,9 @@ def nvrtc():
 
 def check_compiles_without_spills(nvrtc, source, options, architecture):
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.read_bytes(), b"source.cu", 0, None, None) == 0
+    assert (
+        nvrtc.nvrtcCreateProgram(ctypes.byref(program), source_text(source).encode(), b"source.cu", 0, None, None) == 0
+    )
     flags = [flag.encode() for flag in (*options, f"-arch=sm_{architecture}", "--ptxas-options=-v")]
     status = nvrtc.nvrtcCompileProgram(program, len(flags), (ctypes.c_char_p * len(flags))(*flags))
     nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
@@ -45,3 +56,9 @@ def test_the_pursuit_compiles_with_its_state_in_registers(nvrtc, n_atoms, most, 
 @pytest.mark.parametrize("source", [DENSE_PRODUCT, SPARSE_PRODUCTS], ids=lambda path: path.name)
 def test_the_products_compile(nvrtc, source, itemsize, architecture):
     check_compiles_without_spills(nvrtc, source, compile_options(itemsize), architecture)
+
+
+@pytest.mark.parametrize(("itemsize", "architecture"), [(4, 75), (4, 90), (8, 80)])
+def test_the_active_set_method_compiles(nvrtc, itemsize, architecture):
+    options = compile_options(itemsize, K=256, **ACTIVE_SET_CONSTANTS)
+    check_compiles_without_spills(nvrtc, ACTIVE_SET, options, architecture)

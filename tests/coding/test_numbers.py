@@ -9,19 +9,12 @@ from support import cupy_on_cpu
 from support.samples import unit_atoms
 
 from sparseloom import Dictionary, DictionaryLearner, load, sparse_encode
-from sparseloom.core.devices import to_device, to_host
+from sparseloom.core.devices import to_device
 
 EXTREMES = {
     np.float64: [1e-300, 1e-170, 1e-160, 1e-99, 1, 1e99, 1e170, 1e307],
     np.float32: [1e-33, 1e-24, 1, 1e24, 3e37],
 }
-
-
-@pytest.fixture
-def encode(device):
-    return lambda signals, *rest, **options: to_host(
-        sparse_encode(to_device(signals, device), *rest, **options).toarray()
-    )
 
 
 @pytest.mark.parametrize("sparsity", [np.uint8(250), np.int8(120), np.uint64(3)], ids=repr)

@@ -4,22 +4,8 @@ from sklearn.linear_model import orthogonal_mp
 from support.samples import unit_atoms
 
 from sparseloom import sparse_encode
-from sparseloom.core.devices import to_device
 
 SHAPES = [(30, 60, 6), (64, 256, 10), (30, 60, 30), (64, 256, 32), (192, 512, 32), (256, 1024, 32), (5, 3, 2)]
-
-
-@pytest.fixture
-def encode(device):
-    """`sparse_encode` on each device, with dense NumPy results."""
-
-    def run(signals, atoms, **options):
-        codes = sparse_encode(to_device(signals, device), atoms, **options)
-        codes = codes.get() if device == "cuda" else codes
-        assert all(len(set(row.indices)) == row.nnz for row in codes), "an atom was chosen twice"
-        return codes.toarray()
-
-    return run
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -148,3 +134,12 @@ def test_chunks_and_threads_do_not_matter(random, monkeypatch):
 def test_bad_input_is_named(signals, options, message):
     with pytest.raises(ValueError, match=message):
         sparse_encode(signals, np.eye(4), **options)
+
+
+@pytest.mark.parametrize(
+    ("signals", "atoms", "advice"),
+    [((8, 100), (8, 20), "signals.T and atoms.T"), ((100, 8), (8, 20), "atoms.T"), ((8, 100), (20, 8), "signals.T")],
+)
+def test_columns_as_in_spams_are_to_be_transposed(signals, atoms, advice):
+    with pytest.raises(ValueError, match=f"transpose, and pass {advice}$"):
+        sparse_encode(np.ones(signals), np.ones(atoms), penalty=1)

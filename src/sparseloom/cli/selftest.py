@@ -56,6 +56,7 @@ def compare_dictionaries(device: str) -> Iterator[Comparison]:
         "coding": {"sparsity": SPARSITY},
         "coding to a residual": {"max_residual": 100 * NOISE},
         "masked coding": {"sparsity": SPARSITY, "mask": np.random.default_rng(1).random(few.shape) < 0.8},
+        "coding with a penalty": {"penalty": 0.3},
     }
     for what, options in limits.items():
         codes = sparse_encode(to_device(few, device), atoms, **options)

@@ -1,13 +1,15 @@
-"""The coder for a CPU: tables and scratch for the pursuit, and kernels for what is done with its codes."""
+"""The coder for a CPU: tables for its two solvers, and kernels for what is done with their codes."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from sparseloom.coding.coder import Coder, Codes, Survey
-from sparseloom.coding.omp import screening
-from sparseloom.coding.omp.pursuit import pursue
-from sparseloom.core.simd.products import BLOCK_ROWS, add_to_rows, as_panels, as_table, combine_rows, copy_to
+from sparseloom.coding.blocks import new_block
+from sparseloom.coding.coder import Coder, Codes, Objective, Survey
+from sparseloom.coding.lasso import active_set
+from sparseloom.coding.omp import pursuit, screening
+from sparseloom.core.simd.products import add_to_rows, as_panels, as_table, combine_rows, copy_to
 from sparseloom.core.simd.vectors import WIDE, aligned_zeros, at, kernel
 
 
@@ -62,33 +64,42 @@ class CpuCoder(Coder):
         self._gram = as_table(np.stack([problem @ problem.T for problem in self.atoms]))
 
     @cached_property
-    def _mask_tables(self) -> tuple[np.ndarray, np.ndarray]:
-        return as_panels(self.atoms, WIDE), as_panels(self.atoms**2)
+    def _square_panels(self) -> np.ndarray:
+        return as_panels(self.atoms**2)
+
+    @cached_property
+    def _strips(self) -> np.ndarray:
+        return as_panels(self.atoms, WIDE)
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return as_table(self.atoms.swapaxes(1, 2))
 
     @cached_property
     def _rough_gram(self) -> np.ndarray:
         return screening.quantised(self._gram)
 
-    def encode(
-        self, signals: np.ndarray, sparsity: int | None, bound: float = 0.0, mask: np.ndarray | None = None
-    ) -> Codes:
-        shape, dtype, most = signals.shape[:2], signals.dtype, self.width(sparsity)
-        rows = np.empty((*shape, most), np.int32), np.empty((*shape, most), dtype)
-        codes = Codes(*rows, np.empty(shape, np.int32), np.empty(shape), np.empty(shape))
-        nothing = [None] * self.n_problems
-        columns, square_panels = (nothing, self._panels) if mask is None else self._mask_tables
-        screened = mask is None and dtype == np.float64 and self.n_atoms >= screening.MIN_ATOMS
-        screens = (screening.new_screen(gram, most) for gram in self._rough_gram) if screened else nothing
-        masks = signals[:, :0] if mask is None else mask
-        scratch = (
-            aligned_zeros((2 * BLOCK_ROWS + most, self._gram.shape[2]), dtype),
-            aligned_zeros(((BLOCK_ROWS + 3) * self.length,), dtype),
-            np.empty(BLOCK_ROWS + self.length + 1, np.int64),
-        )
-        limits = (float(bound) ** 2, self.min_pivot, self.min_correlation)
-        stacks = signals, masks, self.atoms, self._panels, self._gram, columns, square_panels, screens
-        for problem, outputs in zip(zip(*stacks), zip(*codes)):
-            pursue(*problem, limits, *scratch, *outputs)
+    def _pursue(self, n: int, signals: np.ndarray, mask: np.ndarray | None, *rest: Any) -> None:
+        most, screen = rest[0].most, None
+        strips, squares = (self._panels,) * 2 if mask is None else (self._strips, self._square_panels)
+        tables = pursuit.Tables(self.atoms[n], self._panels[n], self._gram[n], strips[n], squares[n])
+        if mask is None and signals.dtype == np.float64 and self.n_atoms >= screening.MIN_ATOMS:
+            screen = screening.new_screen(self._rough_gram[n], most)
+        pursuit.pursue(signals, mask, tables, screen, pursuit.new_scratch(tables, most), *rest)
+
+    def _descend(self, objective: Objective, n: int, signals: np.ndarray, mask: np.ndarray | None, *rest: Any) -> None:
+        columns, squares = (self._gram, self._panels) if mask is None else (self._columns, self._square_panels)
+        penalties = as_table(self.penalties(objective))
+        tables = active_set.Tables(self._table[n], self._panels[n], self._gram[n], penalties, columns[n], squares[n])
+        scratch = active_set.new_scratch(tables, self.width(objective.sparsity))
+        active_set.descend(signals, mask, tables, objective.nonnegative, scratch, *rest)
+
+    def attempt(self, signals: np.ndarray, objective: Objective, mask: np.ndarray | None) -> Codes:
+        codes, limits = self.empty_codes(signals, objective.sparsity), self.limits(objective)
+        block = new_block(self.length, self._gram.shape[2], signals.dtype)
+        solve = self._pursue if objective.plain_pursuit else partial(self._descend, objective)
+        for n, fields in enumerate(zip(*codes)):
+            solve(n, signals[n], None if mask is None else mask[n], limits, block, Codes(*fields))
         return codes
 
     def out_of_range(self, signals: np.ndarray, codes: Codes) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Batch-OMP on a GPU: the launches of its kernels, and the memory that they need."""
+"""The coder for a GPU: the launches of its kernels, and the memory that they need."""
 
 from functools import cache, cached_property
 from pathlib import Path
@@ -6,18 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparseloom.coding.coder import Coder, Codes, Survey
+from sparseloom.coding.coder import FIRST_LEVEL, MIXING, NEXT_LEVEL, PATIENCE, SETTLED, Coder, Codes, Objective, Survey
 from sparseloom.core.devices import Array, array_module
 
-PURSUIT, SPARSE_PRODUCTS = Path(__file__).parent / "omp/pursuit.cu", Path(__file__).with_name("codes.cu")
-DENSE_PRODUCT = Path(__file__).with_name("correlations.cu")
+HERE = Path(__file__).parent
+PURSUIT, ACTIVE_SET, WARP_TOOLS = HERE / "omp/pursuit.cu", HERE / "lasso/active_set.cu", HERE / "warp.cu"
+SPARSE_PRODUCTS, DENSE_PRODUCT = HERE / "codes.cu", HERE / "correlations.cu"
 REGISTER_BUDGET = 184  # of a thread's 255, for the basis and a row of its Cholesky factor
 MOST_IN_REGISTERS = 32  # a lane for each chosen atom
 USUALLY_ENOUGH = 12  # atoms, under a bound
+FIRST_ROOM = 30  # atoms, in the active-set method's first launch: a small state lets more warps run
 SHARED_BYTES = 48 * 1024  # what every GPU gives a block unasked
 SPILL_BYTES = 2**28
 CHUNK_BYTES = 2**28
 BLOCK, TILE, SURVEYORS = 128, 128, 1024  # the last two as in the kernels
+ACTIVE_SET_CONSTANTS = {
+    "PATIENCE": PATIENCE,
+    "MIXING": MIXING,
+    "SETTLED": SETTLED,
+    "FIRST_LEVEL": FIRST_LEVEL,
+    "NEXT_LEVEL": NEXT_LEVEL,
+}
 _NULL = np.uint64(0)
 
 
@@ -41,15 +50,20 @@ def team_for(n_atoms: int, most: int, itemsize: int, bounded: bool = False) -> T
     return NO_TEAM
 
 
-def compile_options(itemsize: int, **sizes: int) -> tuple[str, ...]:
+def compile_options(itemsize: int, **sizes: float) -> tuple[str, ...]:
     return f"-DREAL={'float' if itemsize == 4 else 'double'}", *(f"-D{name}={size}" for name, size in sizes.items())
 
 
+def source_text(source: Path) -> str:
+    parts = (WARP_TOOLS, source) if source in (PURSUIT, ACTIVE_SET) else (source,)
+    return "".join(part.read_text("utf-8") for part in parts)
+
+
 @cache
-def load_kernel(source: Path, name: str, itemsize: int, **sizes: int) -> Any:
+def load_kernel(source: Path, name: str, itemsize: int, **sizes: float) -> Any:
     import cupy
 
-    return cupy.RawKernel(source.read_text("utf-8"), name, options=compile_options(itemsize, **sizes))
+    return cupy.RawKernel(source_text(source), name, options=compile_options(itemsize, **sizes))
 
 
 def _ints(*values: int) -> tuple[np.int32, ...]:
@@ -80,37 +94,55 @@ class CudaCoder(Coder):
     def _pursuit(self, name: str, team: Team = NO_TEAM) -> Any:
         return load_kernel(PURSUIT, name, self._itemsize, K=self.n_atoms, S=team.most, WARPS=team.warps)
 
-    def encode(self, signals: Array, sparsity: int | None, bound: float = 0.0, mask: Array | None = None) -> Codes:
-        xp, shape, most = self._xp, signals.shape[:2], self.width(sparsity)
-        correlations, n = self._correlations(signals), shape[0] * shape[1]
-        rows = xp.empty((*shape, most), np.int32), xp.empty((*shape, most), signals.dtype)
-        codes = Codes(*rows, xp.empty(shape, np.int32), xp.empty(shape), xp.empty(shape))
+    def attempt(self, signals: Array, objective: Objective, mask: Array | None) -> Codes:
+        codes, limits = self.empty_codes(signals, objective.sparsity), self.limits(objective)
+        n, most = codes.counts.size, codes.values.shape[2]
         problem = (
-            *(signals, correlations, self._gram, *_ints(n, shape[1], self.length, most)),
-            *map(np.float64, (float(bound) ** 2, self.min_pivot, self.min_correlation)),
+            *(signals, self._correlations(signals), self._gram, *_ints(n, signals.shape[1], self.length, most)),
+            *map(np.float64, (limits.bound, limits.min_pivot, limits.min_correlation)),
             *codes,
         )
-        team = team_for(self.n_atoms, most, self._itemsize, bound > 0) if mask is None else NO_TEAM
+        if not objective.plain_pursuit:
+            self._descend(problem, n, most, objective, mask)
+            return codes
+        team = team_for(self.n_atoms, most, self._itemsize, limits.bound > 0) if mask is None else NO_TEAM
         if team.most:
             self._pursuit("in_registers", team)((n,), (32 * team.warps,), problem)
         if team.most < most:
-            self._finish(problem, n, most, mask, leftovers=team.most > 0)
+            rest = *self._masking(mask), np.int32(team.most > 0)
+            self._warp_a_signal(self._pursuit("in_memory"), n, (most + 2) * self.n_atoms, problem, rest)
         return codes
 
-    def _finish(self, problem: tuple[Any, ...], n: int, most: int, mask: Array | None, leftovers: bool) -> None:
-        xp, state = self._xp, (most + 2) * self.n_atoms * self._itemsize
-        masks: tuple[Any, ...] = (_NULL, _NULL)
-        if mask is not None:
-            squares = mask @ self._columns**2
-            scales = (squares > self.min_pivot**2) / xp.sqrt(xp.maximum(squares, 1e-30))
-            masks = mask, xp.ascontiguousarray(scales, dtype=mask.dtype)
+    def _masking(self, mask: Array | None) -> tuple[Any, ...]:
+        """The mask, the reciprocal norms of the masked atoms, and the transposed atoms."""
+        if mask is None:
+            return _NULL, _NULL, _NULL
+        xp, squares = self._xp, mask @ self._columns**2
+        scales = (squares > self.min_pivot**2) / xp.sqrt(xp.maximum(squares, 1e-30))
+        return mask, xp.ascontiguousarray(scales, dtype=mask.dtype), self._columns
+
+    def _warp_a_signal(
+        self, kernel: Any, n: int, numbers: int, problem: tuple[Any, ...], rest: tuple[Any, ...]
+    ) -> None:
+        """Each warp has a state of this many numbers, in shared memory if that is small enough."""
+        state = numbers * self._itemsize
         if state <= SHARED_BYTES // 2:  # with more, too few warps share a multiprocessor
             blocks, spill, shared = min(n, 2**16), _NULL, state
         else:
             blocks = min(n, max(SPILL_BYTES // state, 1))
-            spill, shared = xp.empty(blocks * state, np.uint8), 0
-        arguments = (*problem, spill, *masks, self._columns, np.int32(leftovers))
-        self._pursuit("in_memory")((blocks,), (32,), arguments, shared_mem=shared)
+            spill, shared = self._xp.empty(blocks * state, np.uint8), 0
+        kernel((blocks,), (32,), (*problem, spill, *rest), shared_mem=shared)
+
+    def _descend(self, problem: tuple[Any, ...], n: int, most: int, objective: Objective, mask: Array | None) -> None:
+        kernel = load_kernel(ACTIVE_SET, "active_set", self._itemsize, K=self.n_atoms, **ACTIVE_SET_CONSTANTS)
+        limits, tables = self.limits(objective), (*self._masking(mask), self.atoms)
+        rule = self._xp.asarray(self.penalties(objective)), *_ints(objective.nonnegative, limits.most)
+        resolution = tuple(map(np.float64, (limits.coarsest, limits.least_penalty, *limits.energy_range)))
+        for leftovers, room in enumerate(sorted({min(FIRST_ROOM, most), most})):
+            pitch = (room + 1) | 1  # odd, so that a warp reads a column from all banks of shared memory
+            numbers = (pitch + 7) * pitch + self.n_atoms + self.length
+            rest = *tables, *rule, *resolution, *_ints(room, pitch, leftovers)
+            self._warp_a_signal(kernel, n, numbers, problem, rest)
 
     def _on_codes(self, name: str, threads: int, codes: Codes, *arguments: Any, block: int = BLOCK) -> None:
         kernel = load_kernel(SPARSE_PRODUCTS, name, self._itemsize)

@@ -1,17 +1,16 @@
 """The checked entry point to sparse coding."""
 
 import warnings
-from functools import cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from sparseloom.coding.coder import Coder, Codes
+from sparseloom.coding.coder import Coder, Codes, Objective
 from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module, choose_device, on_gpu, to_host
-from sparseloom.core.errors import InputError
-from sparseloom.core.numbers import atom_lengths, non_negative, whole_number
+from sparseloom.core.errors import InputError, transposing
+from sparseloom.core.numbers import atom_lengths, flag, non_negative, whole_number
 from sparseloom.core.threads import serial_blas
 
 # The kernels track the squared residual by subtraction from the signal's energy, so it is only known
@@ -29,12 +28,28 @@ def _matrix(name: str, array: Any, xp: Any) -> Array:
     return array
 
 
-def _checked_limits(sparsity: Any, max_residual: Any, n_atoms: int) -> tuple[int | None, float | None]:
-    if sparsity is None and max_residual is None:
-        raise InputError("give sparsity, max_residual or both")
-    return (
+def _check_lengths(signals: Array, atoms: Array) -> None:
+    if signals.shape[1] != atoms.shape[1] or atoms.size == 0:
+        fits = {
+            "signals.T and atoms.T": signals.shape[0] == atoms.shape[0],
+            "atoms.T": signals.shape[1] == atoms.shape[0],
+            "signals.T": signals.shape[0] == atoms.shape[1],
+        }
+        advice = next((f". {transposing(names)}" for names, fit in fits.items() if fit and atoms.size), ", not 0")
+        raise InputError(f"signals {signals.shape} and atoms {atoms.shape} must be rows of one length{advice}")
+
+
+def _checked_objective(sparsity: Any, max_residual: Any, penalty: Any, nonnegative: Any, n_atoms: int) -> Objective:
+    limited = sparsity is not None or max_residual is not None
+    if penalty is None and not limited:
+        raise InputError("give sparsity, max_residual or both; or else penalty")
+    if penalty is not None and limited:
+        raise InputError("penalty alone settles the lasso's codes: leave out sparsity and max_residual")
+    return Objective(
         None if sparsity is None else whole_number("sparsity", sparsity, most=n_atoms, of="atoms"),
-        None if max_residual is None else non_negative("max_residual", max_residual),
+        0.0 if max_residual is None else non_negative("max_residual", max_residual),
+        None if penalty is None else non_negative("penalty", penalty),
+        flag("nonnegative", nonnegative),
     )
 
 
@@ -48,57 +63,62 @@ def _checked_mask(mask: Any, signals: Array) -> Array:
     return xp.broadcast_to(mask, signals.shape)
 
 
-def _unsure(codes: Codes, bound: float) -> Array:
+def _unsure(codes: Codes, objective: Objective) -> Array:
     """Where single precision cannot tell that the bound is met."""
-    return (codes.error + ERROR_RESOLUTION[4] * codes.energy > bound**2) & (codes.counts > 0)
+    near = codes.error + ERROR_RESOLUTION[4] * codes.energy > objective.bound**2
+    return near & (codes.counts > 0) & (codes.counts != (objective.sparsity or -1))
 
 
 class _Encoder:
-    """One call's atoms and limits. Its signals and masks are (count, length), contiguous and of `dtype`."""
+    """One call's atoms and objective. Its signals and masks are (count, length), contiguous and of `dtype`."""
 
-    def __init__(self, atoms: Array, dtype: np.dtype, sparsity: int | None, bound: float | None) -> None:
-        self._xp, self._dtype, self._sparsity, self._bound = array_module(atoms), dtype, sparsity, bound
+    def __init__(self, atoms: Array, dtype: np.dtype, objective: Objective, bounded: bool) -> None:
+        self._xp, self._dtype, self._objective, self._bounded = array_module(atoms), dtype, objective, bounded
         self.sparse = import_module("cupyx.scipy.sparse" if on_gpu(atoms) else "scipy.sparse")
-        lengths = atom_lengths(to_host(atoms))
+        self._host_lengths = lengths = atom_lengths(to_host(atoms))
         lengths[lengths == 0] = 1  # a zero atom stays zero
         self._usual_atoms = USUAL_LENGTHS[0] < lengths.min() and lengths.max() < USUAL_LENGTHS[1]
         self._lengths = self._xp.asarray(lengths) if np.abs(lengths - 1).max() > np.finfo(dtype).eps else None
         units = atoms if self._lengths is None else atoms / self._lengths[:, None]
-        self._coder_in = cache(lambda precision: coder_for(units.astype(precision, copy=False)[None]))
-        self.coder: Coder = self._coder_in(dtype)
+        self.coder: Coder = coder_for(units.astype(dtype, copy=False)[None])
 
-    def _pursue(self, signals: Array, known: Array | None, bound: float) -> Codes:
-        bound, sparsity = min(bound, LARGEST_BOUND), self._sparsity
-        codes = self.coder.encode(signals[None], sparsity, bound, None if known is None else known[None])
-        if bound > 0 and self._dtype == np.float32:
-            again = self._xp.flatnonzero(_unsure(codes, bound) & (codes.counts != (sparsity or -1)))
+    def _objective_at(self, exponent: int) -> Objective:
+        """For unit atoms, and signals that are divided by 2 to this power."""
+        _, bound, penalty, _ = self._objective
+        with np.errstate(all="ignore"):
+            if penalty is not None:
+                penalty = np.ldexp(penalty, -exponent) / (1 if self._lengths is None else self._host_lengths)
+            return self._objective._replace(
+                bound=min(float(np.ldexp(bound, -exponent)), LARGEST_BOUND), penalty=penalty
+            )
+
+    def _solve(self, signals: Array, known: Array | None, objective: Objective) -> Codes:
+        signals, known = signals[None], None if known is None else known[None]
+        codes = self.coder.encode(signals, objective, known)
+        if self._dtype == np.float32 and objective.bound > 0:
+            again = self._xp.flatnonzero(_unsure(codes, objective))
             if again.size:
-                rows, mask = (
-                    None if each is None else each[again].astype(np.float64)[None] for each in (signals, known)
-                )
-                _overwrite(codes, again, self._coder_in(np.dtype(np.float64)).encode(rows, sparsity, bound, mask))
+                self.coder.redo(0, again, signals, objective, known, codes)
         return codes
 
-    def _missed(self, codes: Codes, bound: float) -> Array:
+    def _missed(self, codes: Codes, objective: Objective) -> Array:
         """How many signals stay above the bound with atoms to spare."""
-        if self._bound is None:
+        if not self._bounded:
             return 0
-        slack = ERROR_RESOLUTION[8 if bound else self._dtype.itemsize] * codes.energy
-        return ((codes.error > min(bound, LARGEST_BOUND) ** 2 + slack) & (codes.counts != (self._sparsity or -1))).sum()
+        slack = ERROR_RESOLUTION[8 if objective.bound else self._dtype.itemsize] * codes.energy
+        return ((codes.error > objective.bound**2 + slack) & (codes.counts != (objective.sparsity or -1))).sum()
 
-    def _pursue_scaled(self, signals: Array, known: Array | None, rows: Array, codes: Codes) -> Array:
+    def _solve_scaled(self, signals: Array, known: Array | None, rows: Array, codes: Codes) -> Array:
         """Code these rows again at an ordinary size, and return how many miss the bound. They leave no error."""
         xp, missed = self._xp, 0
         exponents = np.frexp(to_host(abs(signals[rows]).max(axis=1)))[1] // EXPONENT_STEP * EXPONENT_STEP
         for exponent in np.unique(exponents):
-            group = rows[xp.asarray(exponents == exponent)]
+            group, objective = rows[xp.asarray(exponents == exponent)], self._objective_at(exponent)
             with np.errstate(all="ignore"):
-                bound = float(np.ldexp(self._bound or 0.0, -exponent))
-                redone = self._pursue(
-                    xp.ldexp(signals[group], -exponent), None if known is None else known[group], bound
-                )
-                _overwrite(codes, group, redone._replace(values=xp.ldexp(redone.values, exponent), energy=0, error=0))
-            missed += self._missed(redone, bound)
+                scaled = xp.ldexp(signals[group], -exponent)
+                redone = self._solve(scaled, None if known is None else known[group], objective)
+                codes.overwrite(0, group, redone._replace(values=xp.ldexp(redone.values, exponent), energy=0, error=0))
+            missed += self._missed(redone, objective)
         return missed
 
     def _matrix_of(self, codes: Codes) -> Any:
@@ -112,15 +132,15 @@ class _Encoder:
 
     def encode(self, signals: Array, known: Array | None, first: int) -> tuple[Any, Array]:
         """The codes of the signals from number `first` on, and how many miss the bound."""
-        xp, bound = self._xp, self._bound or 0.0
-        codes = self._pursue(signals, known, bound)
+        xp, objective = self._xp, self._objective_at(0)
+        codes = self._solve(signals, known, objective)
         void = self.coder.out_of_range(signals[None], codes)[0]
         any_void = void.any()  # read last, so that a GPU need not wait for the host in between
         part = self._matrix_of(codes)
         if any_void := bool(any_void):
             if not (finite := xp.isfinite(signals).all(axis=1)).all():
                 raise InputError(f"signal {first + int(xp.argmin(finite))} contains NaN or infinity")
-            missed = self._pursue_scaled(signals, known, xp.flatnonzero(void), codes)
+            missed = self._solve_scaled(signals, known, xp.flatnonzero(void), codes)
             part = self._matrix_of(codes)
         if self._lengths is not None:
             with np.errstate(over="ignore"):
@@ -128,14 +148,8 @@ class _Encoder:
         if any_void or not self._usual_atoms:
             self._check_range(part.data)
         spare_room = on_gpu(signals) and 2 * part.nnz < codes.values.size
-        others = self._missed(codes, bound)
+        others = self._missed(codes, objective)
         return part.copy() if spare_room else part, others + missed if any_void else others
-
-
-def _overwrite(codes: Codes, rows: Array, redone: Codes) -> None:
-    for whole, part in zip(codes, redone):
-        with np.errstate(all="ignore"):  # the unused ends of rows hold anything
-            whole[:, rows] = part
 
 
 def sparse_encode(
@@ -145,24 +159,30 @@ def sparse_encode(
     sparsity: int | None = None,
     max_residual: float | None = None,
     mask: Array | None = None,
+    penalty: float | None = None,
+    nonnegative: bool = False,
 ) -> Any:
-    """Find sparse codes with  codes @ atoms ≈ signals,  by orthogonal matching pursuit.
+    """Find sparse codes with  codes @ atoms ≈ signals,  by orthogonal matching pursuit or as the lasso's solution.
 
     signals: (n_signals, length). A CuPy array is coded on the GPU.
     atoms: (n_atoms, length), of any norm.
     sparsity: the most atoms that a signal may use.
     max_residual: a signal gets no more atoms once the norm of its residual is at most this.
     mask: (n_signals, length) or (length,), true where an entry is known. Other entries are ignored.
+    penalty: in place of those two limits, minimise  ½‖signal − code @ atoms‖² + penalty · ‖code‖₁.
+    nonnegative: allow no coefficient below zero.
 
     Returns a CSR matrix, (n_signals, n_atoms): float32 for float32 signals, otherwise float64.
+
+    >>> sparse_encode([[3.0, -2.0, 0.5]], np.eye(3), penalty=1).toarray()
+    array([[ 2., -1.,  0.]])
     """
     if on_gpu(signals):
         choose_device("cuda")  # stops if the card fails its self-test
     xp = array_module(signals)
     signals, atoms = _matrix("signals", signals, xp), _matrix("atoms", atoms, xp)
-    if signals.shape[1] != atoms.shape[1] or atoms.size == 0:
-        raise InputError(f"signals {signals.shape} and atoms {atoms.shape} must be rows of one length, not 0")
-    sparsity, max_residual = _checked_limits(sparsity, max_residual, len(atoms))
+    _check_lengths(signals, atoms)
+    objective = _checked_objective(sparsity, max_residual, penalty, nonnegative, len(atoms))
     mask = None if mask is None else _checked_mask(mask, signals)
     dtype: np.dtype[Any] = np.dtype(np.float32 if signals.dtype.kind == "f" and signals.itemsize <= 4 else np.float64)
 
@@ -175,13 +195,14 @@ def sparse_encode(
         return encoder.encode(xp.ascontiguousarray(part, dtype=dtype), known, start)
 
     with serial_blas():
-        encoder = _Encoder(atoms, dtype, sparsity, max_residual)
+        encoder = _Encoder(atoms, dtype, objective, max_residual is not None)
         if not len(signals):
             return encoder.sparse.csr_matrix((0, len(atoms)), dtype=dtype)
         parts, misses = zip(*spread(encoder.coder, encode_chunk, range(0, len(signals), encoder.coder.chunk)))
     if unreachable := int(sum(misses)):
+        signs = " with non-negative coefficients" if nonnegative else ""
         warnings.warn(
-            f"{unreachable} signals stay above max_residual: the atoms do not span them",
+            f"{unreachable} signals stay above max_residual: the atoms do not span them{signs}",
             RuntimeWarning,
             stacklevel=2,
         )

@@ -7,3 +7,8 @@ class InputError(ValueError):
 
 class ModelError(RuntimeError):
     """A model failed on a sound picture."""
+
+
+def transposing(arrays: str) -> str:
+    """The advice for arrays that seem to be the other way round."""
+    return f"Signals and atoms are rows here, where SPAMS has columns: transpose, and pass {arrays}"

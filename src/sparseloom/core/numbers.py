@@ -29,6 +29,12 @@ def non_negative(name: str, value: Any) -> float:
     raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}")
 
 
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def atom_lengths(atoms: np.ndarray) -> np.ndarray:
     """The norms of the rows in double precision, even where their squares would leave its range."""
     lengths = np.sqrt(np.einsum("ij,ij->i", atoms, atoms, dtype=np.float64, casting="same_kind"))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sparseloom.coding.coder import Objective
 from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module
 
@@ -52,7 +53,7 @@ def measure(
 
     def measure_chunk(chunk: Array) -> Moments:
         signals = array_module(chunk).ascontiguousarray(chunk)
-        codes = coder.encode(signals, sparsity, bound)
+        codes = coder.encode(signals, Objective(sparsity, bound))
         survey = coder.survey(signals, codes, min(MISFITS, signals.shape[1]))
         return Moments(*coder.moments(signals, codes, survey.energy if energy is None else energy), *survey)
 

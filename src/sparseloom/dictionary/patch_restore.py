@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 
 from sparseloom.arrays.patches import all_patches, channel_members, coverage, remove_means, sum_patches
-from sparseloom.coding.coder import Coder
+from sparseloom.coding.coder import Coder, Objective
 from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module
 from sparseloom.core.threads import serial_blas
@@ -54,7 +54,7 @@ def denoise_patches(image: Array, atoms: Array, size: int, sigma: float, depth: 
     def sums_in(window: Window) -> Array:
         patches, shape = all_patches(image[window], size), image[window].shape
         means = remove_means(patches, channels).reshape(shape[0] - size + 1, -1, channels)
-        estimates = coder.decode(coder.encode(patches[None], None, noise_bound(coder.length, sigma)))[0]
+        estimates = coder.decode(coder.encode(patches[None], Objective(bound=noise_bound(coder.length, sigma))))[0]
         levels = _box_sums(means, size)
         return sum_patches(estimates, size, shape) + (xp.tile(levels, (1, 1, depth)) if depth > 1 else levels)
 
@@ -89,7 +89,7 @@ def inpaint_patches(image: Array, mask: Array, wanted: Array, atoms: Array, size
             return 0
         patches, known = (all_patches(source[window], size, places) for source in (image, mask))
         means = remove_means(patches, channels, known)
-        codes = coder.encode(patches[None], INPAINTING_SPARSITY * channels, bound, known[None])
+        codes = coder.encode(patches[None], Objective(INPAINTING_SPARSITY * channels, bound), known[None])
         counts = xp.maximum(known @ xp.ones(coder.length, known.dtype), 0.01)
         weights = (counts / (codes.error[0] / counts + tolerance**2)).astype(image.dtype)[:, None]
         estimates = coder.decode(codes)[0]

@@ -5,19 +5,20 @@ One pass over it makes the next row, updates all correlations and finds the larg
 strips of one wide vector's atoms, so that this pass reads memory in order.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from sparseloom.coding.blocks import Block, fill_block, list_entries, scale_block
+from sparseloom.coding.coder import Codes, Limits
 from sparseloom.coding.omp.screening import Screen, pursue_screened
-from sparseloom.core.simd.products import BLOCK_ROWS, add_products, clear, copy_to
 from sparseloom.core.simd.vectors import (
-    NARROW,
     WIDE,
     Pointer,
+    aligned_zeros,
     at,
-    dot,
     equal_bits,
     helper,
-    inverse_root,
     kernel,
     lanes,
     largest,
@@ -33,37 +34,35 @@ from sparseloom.core.simd.vectors import (
 MOST_SCALED = 2  # beyond this, subtracting the unknown entries from the Gram matrix would cancel too many digits
 
 
-@helper
-def _energy(signal: Pointer, length: int) -> float:
-    whole, squares = length - length % lanes(signal, NARROW), zeros(signal, NARROW)
-    for d in range(0, whole, lanes(signal, NARROW)):
-        squares = multiply_add(load(signal, d, NARROW), load(signal, d, NARROW), squares)
-    energy = np.float64(dot(squares, 1.0))
-    if not 1e-25 < energy < 1e35:  # the squares may have left single precision's range
-        energy, whole = np.float64(0), 0
-    for d in range(whole, length):
-        energy += np.float64(signal[d]) ** 2
-    return energy
+class Tables(NamedTuple):
+    """One problem's atoms, in each layout that is needed."""
+
+    atoms: np.ndarray
+    panels: np.ndarray
+    gram: np.ndarray
+    strips: np.ndarray  # these two only with masks
+    square_panels: np.ndarray
+
+
+class Scratch(NamedTuple):
+    basis: np.ndarray
+    small: np.ndarray
+    listed: np.ndarray
+
+
+def new_scratch(tables: Tables, most: int) -> Scratch:
+    length, dtype = tables.atoms.shape[1], tables.atoms.dtype
+    basis = aligned_zeros((most, tables.gram.shape[1]), dtype)
+    return Scratch(basis, np.zeros((3, length), dtype), np.empty(length + 1, np.int64))
 
 
 @helper
-def _list_entries(mask: Pointer, length: int, value: int, listed: Pointer) -> int:
-    count = 0
-    for d in range(length):
-        listed[count] = d
-        count += mask[d] == value
-    return count
-
-
-@helper
-def _normalise(squares: Pointer, width: int, least: float, correlations: Pointer) -> float:
-    """Turn the masked atoms' squared norms into scales, apply them, and return the largest."""
-    top = squares[0] - squares[0]
-    for k in range(0, width, lanes(squares, WIDE)):
-        scales = inverse_root(load(squares, k, WIDE), least)
-        store(squares, k, scales)
-        store(correlations, k, load(correlations, k, WIDE) * scales)
-        top = max(top, largest(scales))
+def _normalise(scales: Pointer, width: int, correlations: Pointer) -> float:
+    """Apply the scales, and return the largest."""
+    top = scales[0] - scales[0]
+    for k in range(0, width, lanes(scales, WIDE)):
+        store(correlations, k, load(correlations, k, WIDE) * load(scales, k, WIDE))
+        top = max(top, largest(load(scales, k, WIDE)))
     return top
 
 
@@ -86,67 +85,47 @@ def _back_substitute(basis: Pointer, most: int, inverse: Pointer, support: Point
 @kernel
 def pursue(
     signals: np.ndarray,
-    masks: np.ndarray,
-    atoms: np.ndarray,
-    panels: np.ndarray,
-    gram: np.ndarray,
-    columns: np.ndarray | None,
-    square_panels: np.ndarray,
+    masks: np.ndarray | None,
+    tables: Tables,
     screen: Screen | None,
-    limits: tuple[float, float, float],
-    work: np.ndarray,
-    small: np.ndarray,
-    indices: np.ndarray,
-    support: np.ndarray,
-    values: np.ndarray,
-    counts: np.ndarray,
-    energies: np.ndarray,
-    errors: np.ndarray,
+    scratch: Scratch,
+    limits: Limits,
+    block: Block,
+    codes: Codes,
 ) -> None:
-    """With masks, each signal has its own Gram matrix, whose rows are made from `columns` as needed.
+    """With masks, each signal has its own Gram matrix, whose rows are made from `strips` as needed.
 
     They are sums over the known entries or, if that is shorter, `gram` less a sum over the unknown ones.
-    Numba compiles one version for each way in which `columns` and `screen` are None.
+    Numba compiles one version for each way in which `masks` and `screen` are None.
     """
-    (n, length), most, width, masked = signals.shape, support.shape[1], work.shape[1], columns is not None
-    bound, min_pivot, min_correlation = limits
-    correlations, scales = at(work, 0), at(work, BLOCK_ROWS * width)
-    basis = at(work, 2 * BLOCK_ROWS * width)
-    block, weights = at(small, 0), at(small, BLOCK_ROWS * length)
+    (atoms, panels, gram, strips, square_panels), (most, bound, min_pivot, min_correlation) = tables, limits[:4]
+    support, values, counts, energies, errors = codes
+    length, width, masked = signals.shape[1], gram.shape[1], masks is not None
+    basis, listed, weights = at(scratch.basis, 0), at(scratch.listed, 0), at(scratch.small, 0)
     inverse, against = at(weights, length), at(weights, 2 * length)
-    members, listed = at(indices, 0), at(indices, BLOCK_ROWS)
     wide, one, upcoming = lanes(basis, WIDE), signals.dtype.type(1), 0
-    while upcoming < n:
-        size = 0
-        while upcoming < n and size < BLOCK_ROWS:  # signals within the bound cost no product
-            energy = _energy(at(signals, upcoming * length), length)
-            energies[upcoming], errors[upcoming], counts[upcoming] = energy, energy, 0
-            if bound < energy < np.inf:
-                copy_to(at(signals, upcoming * length), length, at(block, size * length))
-                members[size] = upcoming
-                size += 1
-            upcoming += 1
-        for dense in range(1 + masked):
-            if dense:
-                for member in range(size):
-                    copy_to(at(masks, members[member] * length), length, at(block, member * length))
-            out = scales if dense else correlations
-            clear(out, size * width)
-            add_products(block, size, length, length, at(square_panels if dense else panels, 0), width, out)
+    while upcoming < len(signals):
+        size, upcoming = fill_block(block, upcoming, signals, panels, limits, codes)
+        if masks is not None:
+            scale_block(block, size, masks, square_panels, min_pivot)
         for member in range(size):
-            i, c, scale = members[member], at(correlations, member * width), at(scales, member * width)
+            i, c, scale = (
+                block.members[member],
+                at(block.correlations, member * width),
+                at(block.scales, member * width),
+            )
             chosen, x, error, n_listed = at(support, i * most), at(values, i * most), energies[i], 0
             if screen is not None:
                 counts[i], errors[i] = pursue_screened(screen, gram, c, error, bound, chosen, x)
                 if counts[i]:
                     continue
             floor, from_gram = min_correlation * np.sqrt(error), True
-            if masked:
-                most_scaled = _normalise(scale, width, min_pivot**2, c)
-                n_listed = _list_entries(at(masks, i * length), length, 0, listed)
+            if masks is not None:
+                most_scaled = _normalise(scale, width, c)
+                n_listed = list_entries(at(masks, i * length), length, 0, listed)
                 from_gram = 2 * n_listed < length and most_scaled < MOST_SCALED
                 if not from_gram:
-                    n_listed = _list_entries(at(masks, i * length), length, 1, listed)
+                    n_listed = list_entries(at(masks, i * length), length, 1, listed)
             top, where, t = one - one, 0, 0
             for k in range(0, width, wide):
                 peak = largest(magnitude(load(c, k, WIDE)))
@@ -180,10 +159,10 @@ def pursue(
                     direction, strip = zeros(row, WIDE), at(basis, k * most)
                     if from_gram:
                         prefetch(row, k + hop)
-                    if columns is not None:
+                    if masks is not None:
                         if from_gram:
                             direction = load(row, k, WIDE)
-                        entries = at(columns, k * length)
+                        entries = at(strips, k * length)
                         for d in range(n_listed):
                             direction = multiply_add(weights[d], load(entries, listed[d] * wide, WIDE), direction)
                         direction = direction * load(scale, k, WIDE) * scale[j]

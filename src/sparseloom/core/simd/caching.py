@@ -16,7 +16,14 @@ from numba.core import caching, serialize
 from sparseloom.core.files import write_bytes
 
 # Numba's cache notices edits to a kernel's own file only, and kernels inline these as well.
-_ELSEWHERE = ("coding/omp/screening.py", "lista/executors/cpu_kernels.py")
+_ELSEWHERE = (
+    "coding/blocks.py",
+    "coding/coder.py",
+    "coding/lasso/factor.py",
+    "coding/lasso/pricing.py",
+    "coding/omp/screening.py",
+    "lista/executors/cpu_kernels.py",
+)
 _INLINED = [*sorted(Path(__file__).parent.glob("*.py")), *(Path(__file__).parents[2] / name for name in _ELSEWHERE)]
 _REVISION = hashlib.sha256(b"".join(path.read_bytes() for path in _INLINED)).hexdigest()[:8]
 

@@ -35,6 +35,7 @@ Pointer = Any
 Vector = Any
 
 NARROW = 32
+LINE = 64  # of the cache
 WIDE = 256  # eight AVX2 registers: enough independent sums to hide the latency of a multiply-add
 PANEL = 128 if "avx512f" in FEATURES else 64
 
