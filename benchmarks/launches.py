@@ -9,6 +9,7 @@ from support import cupy_on_cpu
 
 from benchmarks.common import patch_problem
 from sparseloom import sparse_encode
+from sparseloom.coding.coder import Objective
 from sparseloom.core.devices import to_device
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.descent import Descent
@@ -35,9 +36,16 @@ def count_all():
     stack, local = patches.reshape(20, -1, 64), start[None, :128].repeat(20, axis=0)
     print(f"{'sparse_encode':<56} {count(lambda: sparse_encode(patches[:500], start, sparsity=10))}")
     with cupy_on_cpu.recording(run=False):  # every atom then looks dead, so renewal costs its most
-        show("a MOD pass over 100,000 patches", Descent.standard(signals, 10, 100).updates(start[None]))
-        show("a refining update, from a part of them", Descent.refining(signals, 256, 10, 12).updates(start[None]))
-        show("a pass of 20 shards' own dictionaries", passes(lambda number: [stack], local, Schedule(5, 100)))
+        show(
+            "a MOD pass over 100,000 patches", Descent.standard(signals, Objective(10), "mod", 100).updates(start[None])
+        )
+        show(
+            "a refining update, from a part of them",
+            Descent.refining(signals, 256, Objective(10), "mod", 12).updates(start[None]),
+        )
+        show(
+            "a pass of 20 shards' own dictionaries", passes(lambda number: [stack], local, Schedule(Objective(5), 100))
+        )
 
 
 def main():

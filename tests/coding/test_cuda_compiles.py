@@ -16,6 +16,7 @@ from sparseloom.coding.cuda import (
     source_text,
     team_for,
 )
+from sparseloom.dictionary.updates import ksvd
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +63,8 @@ def test_the_products_compile(nvrtc, source, itemsize, architecture):
 def test_the_active_set_method_compiles(nvrtc, itemsize, architecture):
     options = compile_options(itemsize, K=256, **ACTIVE_SET_CONSTANTS)
     check_compiles_without_spills(nvrtc, ACTIVE_SET, options, architecture)
+
+
+@pytest.mark.parametrize(("itemsize", "architecture"), [(4, 75), (8, 90)])
+def test_the_ksvd_sweep_compiles(nvrtc, itemsize, architecture):
+    check_compiles_without_spills(nvrtc, ksvd.SWEEP, compile_options(itemsize, WARPS=ksvd.WARPS), architecture)

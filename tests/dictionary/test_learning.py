@@ -4,6 +4,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from support.samples import unit_atoms
 
 from sparseloom import DictionaryLearner, sparse_encode
+from sparseloom.coding.coder import Objective
 from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import defaults
 from sparseloom.dictionary.dct import dct_atoms
@@ -13,7 +14,13 @@ from sparseloom.dictionary.split_merge import learn_locally
 from sparseloom.pipeline.stages.recover_atoms import planted_problem, recovery_percent
 
 
-@parametrize_with_checks([DictionaryLearner(n_atoms=8, sparsity=2, passes=3), DictionaryLearner(passes=1)])
+@parametrize_with_checks(
+    [
+        DictionaryLearner(n_atoms=8, sparsity=2, passes=3),
+        DictionaryLearner(passes=1),
+        DictionaryLearner(n_atoms=8, penalty=0.01, nonnegative=True, update="ksvd", passes=3),
+    ]
+)
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
 
@@ -21,25 +28,25 @@ def test_scikit_learn_conventions(estimator, check):
 def test_one_pass_is_the_least_squares_update(random, device):
     atoms, signals = unit_atoms(random, 20, 12), random.standard_normal((500, 12))
     solved = np.linalg.lstsq(sparse_encode(signals, atoms, sparsity=3).toarray(), signals)[0]
-    state = learn(to_device(signals[None], device), to_device(atoms[None], device), Schedule(3, 1))
+    state = learn(to_device(signals[None], device), to_device(atoms[None], device), Schedule(Objective(3), 1))
     np.testing.assert_allclose(to_host(state.atoms[0]), solved / np.linalg.norm(solved, axis=1)[:, None], atol=1e-5)
 
 
 def test_moments_add_up_over_shards(random, device):
     atoms = to_device(unit_atoms(random, 20, 12)[None], device)
     signals = to_device(random.standard_normal((1, 600, 12)), device)
-    parts = add_up(measure([signals[:, start : start + 200]], atoms, 3) for start in (0, 200, 400))
-    for summed, whole in zip(parts[:4], measure([signals], atoms, 3)):
+    parts = add_up(measure([signals[:, start : start + 200]], atoms, Objective(3)) for start in (0, 200, 400))
+    for summed, whole in zip(parts[:4], measure([signals], atoms, Objective(3))):
         np.testing.assert_allclose(to_host(summed), to_host(whole), atol=1e-9)
 
 
 def test_local_atoms_are_scaled_by_the_norm_of_their_codes_whatever_the_batch(random, device):
     start, shards = unit_atoms(random, 20, 12), random.standard_normal((3, 200, 12)) * [[[1]], [[5]], [[9]]]
-    together = to_host(learn_locally(to_device(shards, device), to_device(start, device), Schedule(3, 1))[0])
+    together = to_host(learn_locally(to_device(shards, device), to_device(start, device), Schedule(Objective(3), 1))[0])
     for shard, scaled in zip(shards, together):
         expected = np.linalg.norm(sparse_encode(shard, start, sparsity=3).toarray())
         np.testing.assert_allclose(np.linalg.norm(scaled, axis=1), expected)
-        alone = learn_locally(to_device(shard[None], device), to_device(start, device), Schedule(3, 1))[0]
+        alone = learn_locally(to_device(shard[None], device), to_device(start, device), Schedule(Objective(3), 1))[0]
         np.testing.assert_allclose(to_host(alone[0]), scaled, atol=1e-9)
 
 

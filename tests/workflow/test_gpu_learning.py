@@ -9,6 +9,7 @@ from support.samples import unit_atoms
 
 from sparseloom import DictionaryLearner, sparse_encode
 from sparseloom.coding import cuda
+from sparseloom.coding.coder import Objective
 from sparseloom.core.devices import to_device, to_host
 from sparseloom.dictionary import split_merge
 from sparseloom.dictionary.descent import Descent
@@ -24,8 +25,10 @@ def test_how_signals_are_cut_into_shards_changes_no_bit(random):
     atoms = to_device(unit_atoms(random, 24, 12, np.float32)[None], "cuda")
     signals = random.standard_normal((1, 300, 12), np.float32) * random.lognormal(0, 3, (300, 1)).astype(np.float32)
     energy, signals = to_device(np.array([np.square(signals).sum(dtype=float)]), "cuda"), to_device(signals, "cuda")
-    whole = measure([signals], atoms, 3, energy=energy)
-    parts = add_up(measure([signals[:, a:b]], atoms, 3, energy=energy) for a, b in ((0, 7), (7, 190), (190, 300)))
+    whole = measure([signals], atoms, Objective(3), energy=energy)
+    parts = add_up(
+        measure([signals[:, a:b]], atoms, Objective(3), energy=energy) for a, b in ((0, 7), (7, 190), (190, 300))
+    )
     for name in ("gram", "cross", "misfits"):
         assert (to_host(getattr(parts, name)) == to_host(getattr(whole, name))).all()
 
@@ -52,7 +55,7 @@ def test_a_typical_update_from_100_000_patches_takes_at_most_40_launches(first_p
 
     with cupy_on_cpu.recording(run=False):
         signals = Signals(cupy.empty((100_000, 64), np.float32), cupy.zeros(100_000, int), pieces_at_once=100_000)
-        descent = Descent(signals, 10, [16] * 10 + [1] * 10, 1.8)
+        descent = Descent(signals, Objective(10), "mod", [16] * 10 + [1] * 10, 1.8)
         states, counts, waits = descent.updates(cupy.empty((1, 256, 64), np.float32), first_pass), [], []
         for _ in range(3):
             with cupy_on_cpu.recording() as sent:
@@ -72,7 +75,7 @@ def test_a_stack_of_shards_fits_in_what_is_free(monkeypatch, free):
     with cupy_on_cpu.recording(run=False):
         count = split_merge.shards_at_once(cupy.empty((25_000, 64), np.float32), 128)
         stack, start = cupy.empty((count, 25_000, 64), np.float32), cupy.empty((128, 64), np.float32)
-        split_merge.learn_locally(stack, start, Schedule(5, 2))
+        split_merge.learn_locally(stack, start, Schedule(Objective(5), 2))
     assert free / 8 < pool.total_bytes() < 0.75 * free
 
 

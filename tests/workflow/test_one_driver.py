@@ -58,6 +58,15 @@ def test_the_estimator_and_the_workflow_learn_the_same_from_the_same_shards(lear
     assert np.array_equal(atoms_of(stages, "standard"), fitted(patches, 1, passes=3))
 
 
+@pytest.mark.parametrize("options", [{"penalty": 0.1}, {"nonnegative": True, "update": "ksvd"}], ids=str)
+def test_so_they_do_with_every_objective_and_update(learn, options):
+    stages, patches = learn(**options)
+    assert np.array_equal(atoms_of(stages), fitted(patches, 5, passes=4, **options))
+    assert np.array_equal(atoms_of(stages, "standard"), fitted(patches, 1, passes=3, **options))
+    spread = Job.read(Path(stages["model/split_merge"])).execution["first_whole_pass"] < 4
+    assert spread == ("update" not in options)
+
+
 def test_the_papers_method_starts_from_the_dct_and_ends_at_the_merge(learn, fresh):
     stages, patches = learn(init="dct", refine_passes=0)
     np.testing.assert_allclose(atoms_of(stages), fitted(patches, 5, passes=0, init=dct_atoms(36, 8)), atol=1e-3)

@@ -41,6 +41,7 @@ def _timed(work: Callable[[], Any]) -> str:
 
 
 def _time_dictionaries(device: str) -> Iterator[str]:
+    from sparseloom.coding.coder import Objective
     from sparseloom.coding.encode import sparse_encode
     from sparseloom.dictionary.loop import Schedule, learn
 
@@ -49,7 +50,7 @@ def _time_dictionaries(device: str) -> Iterator[str]:
     with serial_blas():
         yield f"coding, {size}: " + _timed(lambda: to_host(sparse_encode(signals, atoms, sparsity=SPARSITY).data[:1]))
         yield f"learning pass, {size}: " + _timed(
-            lambda: to_host(learn(signals[None], guess[None], Schedule(SPARSITY, 1)).atoms)
+            lambda: to_host(learn(signals[None], guess[None], Schedule(Objective(SPARSITY), 1)).atoms)
         )
 
 

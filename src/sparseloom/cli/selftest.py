@@ -47,6 +47,7 @@ def planted_problem(count: int, n_atoms: int, sparsity: int, length: int = 64) -
 
 
 def compare_dictionaries(device: str) -> Iterator[Comparison]:
+    from sparseloom.coding.coder import Objective
     from sparseloom.coding.encode import sparse_encode
     from sparseloom.dictionary.loop import Schedule, learn
 
@@ -64,12 +65,17 @@ def compare_dictionaries(device: str) -> Iterator[Comparison]:
         rows = _difference(ours, sparse_encode(few, atoms, **options).toarray(), axis=1)
         yield Comparison(what, np.quantile(rows, 0.98), 5e-3)  # a near tie may send the odd signal another way
 
-    def learnt(problems: int, place: str) -> np.ndarray:
+    def learnt(problems: int, update: str, place: str) -> np.ndarray:
         shards, start = signals.reshape(problems, -1, signals.shape[1]), np.stack([guess] * problems)
-        return to_host(learn(to_device(shards, place), to_device(start, place), Schedule(SPARSITY, 1)).atoms)
+        schedule = Schedule(Objective(SPARSITY), 1, update)
+        return to_host(learn(to_device(shards, place), to_device(start, place), schedule).atoms)
 
-    for what, problems in (("learning", 1), ("learning on a stack of shards", 2)):
-        yield Comparison(what, _difference(learnt(problems, device), learnt(problems, "cpu")), 1e-2)
+    for what, count, update in (
+        ("learning", 1, "mod"),
+        ("learning on a stack of shards", 2, "mod"),
+        ("K-SVD", 2, "ksvd"),
+    ):
+        yield Comparison(what, _difference(learnt(count, update, device), learnt(count, update, "cpu")), 1e-2)
 
 
 def _network_results(**placement: Any) -> dict[str, np.ndarray]:

@@ -4,11 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sparseloom.coding.coder import Objective
 from sparseloom.core.errors import InputError
 
 STANDARD_PASSES = 100
 LOCAL_PASSES = 5
 MERGE_PASSES = 10
+MERGE_SPARSITY = 2  # under a penalty
 RELAXATION = 1.8  # at 2 it would no longer converge
 SIGNALS_PER_UPDATE = 24  # for each atom, in the first refining pass
 
@@ -40,14 +42,28 @@ def refining_cuts(n_signals: int, n_atoms: int, passes: int) -> list[int]:
     return [round(most ** (left / max(passes - 1, 1))) for left in reversed(range(passes))]
 
 
+def objective_of(settings: Mapping[str, Any], sparsity: str = "sparsity") -> Objective:
+    """`sparsity` names the setting that limits the codes, unless there is a penalty."""
+    limit = settings[sparsity] if settings["penalty"] is None else None
+    return Objective(limit, penalty=settings["penalty"], nonnegative=settings["nonnegative"])
+
+
+def merge_objective(settings: Mapping[str, Any]) -> Objective:
+    """Always a pursuit: the shards' atoms have another scale than the signals that a penalty is for."""
+    return Objective(settings["merge_sparsity"], nonnegative=settings["nonnegative"])
+
+
 class Recipe(NamedTuple):
     """The settings of split-and-merge, with none left open."""
 
     n_atoms: int
-    sparsity: int
+    sparsity: int | None  # this and `local_sparsity` are None under a penalty
+    penalty: float | None
+    nonnegative: bool
+    update: str
     n_shards: int
     local_atoms: int
-    local_sparsity: int
+    local_sparsity: int | None
     local_passes: int
     merge_sparsity: int
     merge_passes: int
@@ -56,11 +72,15 @@ class Recipe(NamedTuple):
     @classmethod
     def completed(cls, given: Mapping[str, Any], n_signals: int, length: int) -> "Recipe":
         """`given` has every field. Those that are None follow from the problem."""
-        s1, s2 = split_sparsity(given["sparsity"], given["local_sparsity"], given["merge_sparsity"])
+        if given["penalty"] is None:
+            s1, s2 = split_sparsity(given["sparsity"], given["local_sparsity"], given["merge_sparsity"])
+            settled: dict[str, Any] = {"local_sparsity": s1, "merge_sparsity": s2}
+        else:
+            s1, s2 = 1, given["merge_sparsity"] or min(MERGE_SPARSITY, given["n_atoms"])
+            settled = {"sparsity": None, "local_sparsity": None, "merge_sparsity": s2}
         derived = {
             "local_atoms": local_atom_count(given["n_atoms"], length, given["n_shards"], s1),
-            "local_sparsity": s1,
-            "merge_sparsity": s2,
             "refine_passes": refining_passes(n_signals),
         }
-        return cls(*(derived[name] if given[name] is None else given[name] for name in cls._fields))
+        settled |= {name: value for name, value in derived.items() if given[name] is None}
+        return cls(*({**given, **settled}[name] for name in cls._fields))

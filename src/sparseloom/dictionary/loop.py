@@ -1,17 +1,20 @@
-"""The method of optimal directions (Engan et al., 1999), for a stack of problems on either device."""
+"""The one learning loop: code the signals, fit the atoms, renew idle ones. For a stack of problems on either device."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from sparseloom.coding.coder import Objective
 from sparseloom.core.devices import Array, array_module, on_gpu, to_host
+from sparseloom.core.errors import InputError
 from sparseloom.dictionary.moments import Moments, measure
 from sparseloom.dictionary.renewal import renewed
+from sparseloom.dictionary.updates import ksvd, mod
 
+UPDATES = ("mod", "ksvd")
 PULL = 1e-6  # towards the old atoms, which keeps unused ones defined and none zero
 SETTLING_PASSES = 4
 RENEWAL_PERIOD = 3
@@ -19,10 +22,10 @@ RENEWAL_PERIOD = 3
 
 @dataclass(frozen=True)
 class Schedule:
-    sparsity: int
+    objective: Objective
     passes: int
+    update: str = "mod"
     relaxation: float = 1.0  # above 1, atoms move past the least-squares update, and converge sooner
-    bound: float = 0.0  # of the residual; keeps noise in the training signals out of the codes
     energy: Array | None = None  # see `measure`
 
 
@@ -40,28 +43,34 @@ def error_db(energy: Array, error: Array) -> np.ndarray:
     return 10 * np.log10(np.maximum(to_host(error) / np.maximum(to_host(energy), 1e-300), 1e-30))
 
 
-def _solve(systems: Array, targets: Array) -> Array:
-    """For one positive definite system on a GPU, Cholesky is several times as fast as the batched routine."""
-    if on_gpu(systems) and len(systems) == 1:
-        return import_module("cupyx.lapack").posv(systems[0], targets[0])[None]
-    return array_module(systems).linalg.solve(systems, targets)
+def update(
+    atoms: Array, moments: Moments, schedule: Schedule, number: int, uses: ksvd.Uses | None = None, past: Array = None
+) -> State:
+    """The state after pass `number`, counted from 0, which measured these moments, and for K-SVD these `uses`.
 
-
-def update(atoms: Array, moments: Moments, schedule: Schedule, number: int) -> State:
-    """The state after pass `number`, counted from 0, which measured these moments."""
-    xp, left, (n_problems, n_atoms, _) = array_module(atoms), schedule.passes - 1 - number, atoms.shape
-    systems = moments.gram.astype(np.float64, order="C")
-    diagonals = systems.reshape(n_problems, -1)[:, :: n_atoms + 1]
-    load = diagonals.copy()
-    pull = load.sum(axis=1, keepdims=True) * (PULL / n_atoms) + 1e-100
-    diagonals += pull
-    new = _solve(systems, moments.cross + pull[..., None] * atoms)
+    `past` is the load of signals that are no longer at hand. It holds the atoms back.
+    """
+    xp, left, objective = array_module(atoms), schedule.passes - 1 - number, schedule.objective
+    load = moments.gram.diagonal(axis1=1, axis2=2).astype(np.float64)
+    pull = xp.broadcast_to(load.sum(axis=1, keepdims=True) * (PULL / atoms.shape[1]) + 1e-100, load.shape)
+    if past is not None:
+        load, pull = load + past, pull + past
+    if uses is None:
+        new = mod.fitted(atoms, moments, pull, shrunk=bool(objective.penalty))
+    else:
+        new = ksvd.fitted(atoms, uses, pull, objective)
     if left and schedule.relaxation != 1:
         new = new / xp.linalg.norm(new, axis=2, keepdims=True) + np.float64(1 / schedule.relaxation - 1) * atoms
     new = xp.divide(new, xp.linalg.norm(new, axis=2, keepdims=True), out=xp.empty(atoms.shape, atoms.dtype))
     if left and number % RENEWAL_PERIOD == 0:
-        new = renewed(new, moments, load, weak_too=left >= SETTLING_PASSES)
+        new = renewed(new, moments, load, weak_too=left >= SETTLING_PASSES, signed=not objective.nonnegative)
     return State(new, load, moments.energy, moments.error)
+
+
+def one_pass(shards: Iterable[Array], atoms: Array, schedule: Schedule, number: int, past: Array = None) -> State:
+    problem = shards, atoms, schedule.objective, schedule.energy
+    moments, uses = ksvd.measure(*problem) if schedule.update == "ksvd" else (measure(*problem), None)
+    return update(atoms, moments, schedule, number, uses, past)
 
 
 def passes(
@@ -69,8 +78,7 @@ def passes(
 ) -> Iterator[State]:
     """Alternate coding and updating. `shards(number)` gives a pass its data, a part at a time."""
     for number in range(first, schedule.passes):
-        moments = measure(shards(number), atoms, schedule.sparsity, schedule.bound, schedule.energy)
-        state = update(atoms, moments, schedule, number)
+        state = one_pass(shards(number), atoms, schedule, number)
         atoms = state.atoms
         yield state
 
@@ -78,7 +86,7 @@ def passes(
 def rehearse(shards: Iterable[Array], atoms: Array, schedule: Schedule) -> None:
     """A trial pass, so that kernels load before a clock starts. CuPy's depend on shapes, so it gets whole shards."""
     parts = [shard if on_gpu(shard) else shard[:, :64] for shard in islice(shards, 2)]
-    to_host(next(passes(lambda number: parts, atoms, schedule)).atoms)
+    to_host(one_pass(parts, atoms, schedule, 0).atoms)
 
 
 def learn(signals: Array, atoms: Array, schedule: Schedule) -> State:
@@ -88,6 +96,9 @@ def learn(signals: Array, atoms: Array, schedule: Schedule) -> State:
     return last
 
 
-def most_used_first(state: State) -> np.ndarray:
-    """The atoms of a single problem."""
-    return to_host(state.atoms[0])[np.argsort(-to_host(state.load[0]), kind="stable")]
+def most_used_first(state: State, objective: Objective) -> np.ndarray:
+    """The atoms of a single problem, at the end of learning."""
+    load = to_host(state.load[0])
+    if objective.penalty and not load.any():
+        raise InputError("the penalty leaves every code zero, so nothing was learned: lower it")
+    return to_host(state.atoms[0])[np.argsort(-load, kind="stable")]

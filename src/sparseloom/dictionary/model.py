@@ -9,6 +9,7 @@ import numpy as np
 from sparseloom.core.devices import to_host
 from sparseloom.core.errors import InputError
 from sparseloom.core.numbers import atom_lengths, whole_number
+from sparseloom.dictionary.orientation import check_atoms_are_rows
 from sparseloom.io.modelfile import write_model
 
 
@@ -29,6 +30,8 @@ class Dictionary:
             raise InputError(f"atoms must be real numbers, not {atoms.dtype}")
         object.__setattr__(self, "channels", whole_number("channels", self.channels))
         object.__setattr__(self, "depth", whole_number("depth", self.depth))
+        if atoms.ndim == 2:
+            check_atoms_are_rows(atoms, self.depth * self.channels)
         if atoms.ndim != 2 or atoms.size == 0 or self.patch_size**2 * self.depth * self.channels != atoms.shape[1]:
             parts = f"{self.channels} channel(s)" + (f" and {self.depth} planes" if self.depth > 1 else "")
             raise InputError(f"atoms of shape {atoms.shape} are not square patches of {parts}")

@@ -1,16 +1,17 @@
 """What one coding pass tells a dictionary update. Moments add up, so data can be measured in parts."""
 
-from collections.abc import Iterable
-from functools import reduce
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sparseloom.coding.coder import Objective
+from sparseloom.coding.coder import Coder, Codes, Objective
 from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module
 
 MISFITS = 8
+Result = TypeVar("Result")
 
 
 class Moments(NamedTuple):
@@ -36,14 +37,10 @@ def add_up(parts: Iterable[Moments]) -> Moments:
     return reduce(_add, parts)
 
 
-def measure(
-    shards: Iterable[Array], atoms: Array, sparsity: int, bound: float = 0.0, energy: Array | None = None
-) -> Moments:
-    """Code shards of (problems, signals, length) over (problems, n_atoms, length) atoms, a few at a time.
-
-    Given each problem's whole `energy`, a GPU's result does not depend on how the signals are cut into shards.
-    """
-    coder = coder_for(atoms)
+def coded(
+    coder: Coder, shards: Iterable[Array], objective: Objective, use: Callable[[Coder, Array, Codes], Result]
+) -> Iterator[Result]:
+    """Code shards of (problems, signals, length) a few at a time, and give what `use` makes of each part."""
 
     def chunks() -> Iterable[Array]:
         for shard in shards:
@@ -51,10 +48,21 @@ def measure(
             size = -(-shard.shape[1] // pieces)
             yield from (shard[:, start : start + size] for start in range(0, shard.shape[1], size))
 
-    def measure_chunk(chunk: Array) -> Moments:
+    def code(chunk: Array) -> Result:
         signals = array_module(chunk).ascontiguousarray(chunk)
-        codes = coder.encode(signals, Objective(sparsity, bound))
-        survey = coder.survey(signals, codes, min(MISFITS, signals.shape[1]))
-        return Moments(*coder.moments(signals, codes, survey.energy if energy is None else energy), *survey)
+        return use(coder, signals, coder.encode(signals, objective))
 
-    return add_up(spread(coder, measure_chunk, chunks()))
+    return spread(coder, code, chunks())
+
+
+def moments_of(coder: Coder, signals: Array, codes: Codes, energy: Array | None) -> Moments:
+    survey = coder.survey(signals, codes, min(MISFITS, signals.shape[1]))
+    return Moments(*coder.moments(signals, codes, survey.energy if energy is None else energy), *survey)
+
+
+def measure(shards: Iterable[Array], atoms: Array, objective: Objective, energy: Array | None = None) -> Moments:
+    """Over (problems, n_atoms, length) atoms.
+
+    Given each problem's whole `energy`, a GPU's result does not depend on how the signals are cut into shards.
+    """
+    return add_up(coded(coder_for(atoms), shards, objective, partial(moments_of, energy=energy)))

@@ -21,21 +21,21 @@ def unit(rows: np.ndarray) -> np.ndarray:
     return rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-300)
 
 
-def _likeness(atoms: Array, load: Array) -> np.ndarray:
-    """Each atom's largest squared cosine with one that carries more."""
+def _likeness(atoms: Array, load: Array, signed: bool) -> np.ndarray:
+    """Each atom's largest squared cosine with one that carries more. Only `signed` codes can use its opposite."""
     cosines = atoms @ atoms.swapaxes(1, 2)
     cosines *= load[:, None, :] > load[:, :, None]
-    return to_host(array_module(atoms).linalg.norm(cosines, np.inf, axis=2)) ** 2
+    return to_host(array_module(atoms).linalg.norm(cosines, np.inf, axis=2) if signed else cosines.max(axis=2)) ** 2
 
 
-def renewed(atoms: Array, moments: Moments, load: Array, weak_too: bool) -> Array:
+def renewed(atoms: Array, moments: Moments, load: Array, weak_too: bool, signed: bool) -> Array:
     """A stack with its dead atoms replaced; with `weak_too`, also the least useful live ones.
 
     The choice is small work and seldom finds anything, so the host makes it. Of equals, the earlier atom is taken.
     """
     n_problems, n_atoms, _ = atoms.shape
     count, problem = min(moments.misfits.shape[1], n_atoms // 2), np.arange(n_problems)[:, None]
-    likeness, load = _likeness(atoms, load), to_host(load)
+    likeness, load = _likeness(atoms, load, signed), to_host(load)
     worth = load * (1 - likeness)
     overloaded = np.argsort(-load, axis=1, kind="stable")[:, :count]
     worth[problem, overloaded] = np.inf

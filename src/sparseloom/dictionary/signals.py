@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from sparseloom.coding.coder import Objective
 from sparseloom.core.devices import Array
 
 PIECE = 8192  # the most signals that are read together for a CPU
@@ -24,11 +25,14 @@ class Signals:
     table: Array  # (count, length); or anything with a length, whose slices are such arrays
     order: Array | None = None  # a random one, unless the table is in one already
     pieces_at_once: int = 1  # more for a GPU, which wants few launches
-    bound: float = 0.0  # this and `energy` are those of a `Schedule`
-    energy: Array | None = None
+    bound: float = 0.0  # of the residual; keeps the signals' noise out of a pursuit's codes
+    energy: Array | None = None  # as in a `Schedule`
 
     def __len__(self) -> int:
         return len(self.table)
+
+    def bounded(self, objective: Objective) -> Objective:
+        return objective._replace(bound=self.bound) if objective.penalty is None else objective
 
     def rows(self, start: int, stop: int) -> Array:
         return self.table[start:stop] if self.order is None else self.table[self.order[start:stop]]

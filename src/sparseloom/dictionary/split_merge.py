@@ -9,7 +9,7 @@ import numpy as np
 
 from sparseloom.core.devices import Array, array_module, free_gpu_bytes, on_gpu, to_host
 from sparseloom.core.threads import parallel_map, thread_count
-from sparseloom.dictionary.defaults import Recipe
+from sparseloom.dictionary.defaults import Recipe, merge_objective, objective_of
 from sparseloom.dictionary.descent import Descent
 from sparseloom.dictionary.loop import Schedule, State, error_db, learn
 from sparseloom.dictionary.signals import Signals
@@ -25,7 +25,7 @@ def shards_at_once(shard: Array, n_atoms: int) -> int:
     if not on_gpu(shard):
         return 4 * thread_count()
     count, length = shard.shape
-    needed = count * (4 * length + n_atoms) * shard.itemsize + TABLES * 8 * n_atoms * (n_atoms + length)
+    needed = count * (6 * length + n_atoms) * shard.itemsize + TABLES * 8 * n_atoms * (n_atoms + length)
     return max(free_gpu_bytes() // (2 * needed), 1)
 
 
@@ -59,8 +59,9 @@ def merge(scaled_atoms: np.ndarray, start: Array, schedule: Schedule) -> State:
 
 def split_and_merge(signals: Signals, start: Array, recipe: Recipe) -> tuple[State, Descent]:
     """The merged dictionary, and the passes that refine it."""
-    schedule = Schedule(recipe.local_sparsity, recipe.local_passes, bound=signals.bound)
+    settings, update = recipe._asdict(), recipe.update
+    schedule = Schedule(signals.bounded(objective_of(settings, "local_sparsity")), recipe.local_passes, update)
     stacks = split(signals, recipe.n_shards, range(recipe.n_shards), recipe.local_atoms)
     local = [learn_locally(stack, start[: recipe.local_atoms], schedule)[0] for _, stack in stacks]
-    merged = merge(np.concatenate(local), start, Schedule(recipe.merge_sparsity, recipe.merge_passes))
-    return merged, Descent.refining(signals, recipe.n_atoms, recipe.sparsity, recipe.refine_passes)
+    merged = merge(np.concatenate(local), start, Schedule(merge_objective(settings), recipe.merge_passes, update))
+    return merged, Descent.refining(signals, recipe.n_atoms, objective_of(settings), update, recipe.refine_passes)

@@ -1,11 +1,11 @@
 """The `dictionary` section of the settings."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from sparseloom.dictionary import defaults
-from sparseloom.pipeline.config.section import Count, Section, Whole, setting
+from sparseloom.pipeline.config.section import Count, Number, Section, Whole, setting
 
 MAX_SHARDS = 100_000
 
@@ -18,8 +18,11 @@ class Dictionary(Section):
     n_patches: Count = setting(100_000, "Drawn without repeats; all there are, if there are fewer")
     n_atoms: Count = setting(256, "Size of the dictionary", le=16384)
     sparsity: Count = setting(10, "Atoms for each patch, s")
+    penalty: Annotated[Number, Field(gt=0)] | None = setting(None, "The lasso's, in place of sparsity; try 0.1")
+    nonnegative: bool = setting(False, "Learn with no code below zero")
+    update: Literal["mod", "ksvd"] = setting("mod", "How atoms are fitted: mod or ksvd")
     n_shards: Count = setting(20, "Disjoint shards, L", le=MAX_SHARDS)
-    init: Literal["principal", "dct"] = setting("principal", "First atoms: principal directions and patches, or dct")
+    init: Literal["principal", "patches", "dct"] = setting("principal", "First atoms: principal, patches or dct")
     local_atoms: Count | None = setting(None, "Size of a shard's dictionary")
     local_sparsity: Count | None = setting(None, "s1; s1 x s2 must equal s")
     merge_sparsity: Count | None = setting(None, "s2")
@@ -32,8 +35,11 @@ class Dictionary(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        local, _ = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
-        for small, large in (("sparsity", "n_atoms"), ("n_shards", "n_patches"), ("local_atoms", "n_atoms")):
+        local, limit = 1, "merge_sparsity"
+        if self.penalty is None:
+            local, _ = defaults.split_sparsity(self.sparsity, self.local_sparsity, self.merge_sparsity)
+            limit = "sparsity"
+        for small, large in ((limit, "n_atoms"), ("n_shards", "n_patches"), ("local_atoms", "n_atoms")):
             if (getattr(self, small) or 0) > getattr(self, large):
                 raise ValueError(f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)})")
         if local > (self.local_atoms or local):

@@ -7,7 +7,7 @@ import numpy as np
 from sparseloom.core.devices import Array, array_module, choose_device, free_gpu_bytes, to_device
 from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.dictionary.signals import PIECE, Signals
-from sparseloom.dictionary.start import principal_start
+from sparseloom.dictionary.start import principal_start, signal_start
 from sparseloom.pipeline.jobs.job import Job
 from sparseloom.pipeline.jobs.records import read_record
 from sparseloom.pipeline.locations import shard_path
@@ -67,4 +67,5 @@ class Shards:
     def start(self, n_atoms: int) -> Array:
         if self._init == "dct":
             return to_device(dct_atoms(n_atoms, self._facts["patch_size"], self.channels, self.depth), self.device)
-        return to_device(principal_start(self.streamed(), n_atoms), self.device)
+        start = signal_start if self._init == "patches" else principal_start
+        return to_device(start(self.streamed(), n_atoms), self.device)

@@ -59,4 +59,4 @@ class Checkpoint:
                 write_curve(job.folder, self.history)
                 saved = time.perf_counter()
         write_curve(job.folder, self.history)
-        Dictionary(most_used_first(self.state), channels, depth).save(job.folder / MODEL)
+        Dictionary(most_used_first(self.state, descent.objective), channels, depth).save(job.folder / MODEL)

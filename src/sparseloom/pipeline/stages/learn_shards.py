@@ -6,6 +6,7 @@ import numpy as np
 
 from sparseloom.core.devices import Array, array_module
 from sparseloom.core.progress import Progress
+from sparseloom.dictionary.defaults import objective_of
 from sparseloom.dictionary.loop import Schedule, rehearse
 from sparseloom.dictionary.split_merge import learn_locally, split
 from sparseloom.io.modelfile import write_model
@@ -25,7 +26,7 @@ def _learn(stack: Array, start: Array, schedule: Schedule, new_shape: bool) -> t
 def run_part(job: Job, part: str) -> Record:
     shards, batch = Shards(job), shard_range(part)
     signals, start = shards.streamed(), shards.start(job.settings["n_atoms"])
-    schedule = Schedule(job.settings["sparsity"], job.settings["passes"], bound=signals.bound)
+    schedule = Schedule(signals.bounded(objective_of(job.settings)), job.settings["passes"], job.settings["update"])
     first = next((number for number in batch if not local_path(job.folder, number).exists()), batch.stop)
     progress, rehearsed = Progress(f"{job.rule} {part}", len(batch), first - batch.start), 0
     for numbers, stack in split(signals, shards.count, range(first, batch.stop), len(start)):

@@ -1,7 +1,7 @@
 """Merge the shards' dictionaries, then refine over all shards.
 
 The passes run in this job, or beforehand as parts: `update-N` leaves the atoms after N passes. A pass with many
-updates is that part's own work. For one with a single update, each `measure-N-first-stop` codes a batch of shards.
+updates, or with K-SVD's, is that part's own work. For any other, each `measure-N-first-stop` codes a batch of shards.
 """
 
 import time
@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from sparseloom.core.devices import Array, to_device, to_host
+from sparseloom.dictionary.defaults import merge_objective, objective_of
 from sparseloom.dictionary.descent import Descent
 from sparseloom.dictionary.loop import Schedule, error_db, rehearse
 from sparseloom.dictionary.moments import Moments, add_up
@@ -30,7 +31,8 @@ def _state_path(job: Job, passes_made: int) -> Path:
 
 
 def _refining(job: Job, signals: Signals) -> Descent:
-    return Descent.refining(signals, job.settings["n_atoms"], job.settings["sparsity"], job.settings["refine_passes"])
+    n_atoms, update, passes = (job.settings[name] for name in ("n_atoms", "update", "refine_passes"))
+    return Descent.refining(signals, n_atoms, objective_of(job.settings), update, passes)
 
 
 def _share(shards: Shards, batch: str) -> range:
@@ -43,7 +45,7 @@ def _share(shards: Shards, batch: str) -> range:
 def _merged(job: Job, shards: Shards) -> Checkpoint:
     scaled = [read_model(local_path(job.input("shards"), number))[0]["scaled_atoms"] for number in range(shards.count)]
     atoms, start = np.stack(scaled), shards.start(job.settings["n_atoms"])
-    schedule = Schedule(job.settings["merge_sparsity"], job.settings["merge_passes"])
+    schedule = Schedule(merge_objective(job.settings), job.settings["merge_passes"], job.settings["update"])
     rehearse([to_device(atoms.reshape(1, -1, atoms.shape[2]), shards.device)], start[None], schedule)
     started = time.perf_counter()
     state = merge(atoms, start, schedule)

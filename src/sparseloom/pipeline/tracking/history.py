@@ -64,6 +64,8 @@ def _network(variant: Variant) -> dict[str, Any]:
 def settings_used(variant: Variant) -> dict[str, str]:
     """Without those that are not known yet, since MLflow cannot change a parameter."""
     real = variant.params | _derived(variant) | _network(variant)
+    if variant.params.get("dictionary.penalty", "null") != "null":
+        real |= dict.fromkeys(["dictionary.sparsity", "dictionary.local_sparsity"])
     return {name: show(value) for name, value in real.items() if value is not None}
 
 

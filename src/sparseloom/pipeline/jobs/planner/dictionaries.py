@@ -9,6 +9,7 @@ from sparseloom.dictionary.signals import PIECE
 from sparseloom.pipeline.jobs import sizing
 from sparseloom.pipeline.jobs.planner.context import MANY, Context
 
+SHARED_SETTINGS = {"init", "penalty", "nonnegative", "update"}
 MERGE_SETTINGS = ("n_atoms", "sparsity", "merge_sparsity", "merge_passes", "refine_passes")
 
 
@@ -26,7 +27,8 @@ class Dictionaries:
             settings["channels"] = self._context.channels
             return self._context.add(role, "build_dct", settings)
         if name == "standard":
-            settings = chosen.model_dump(include={"n_atoms", "sparsity", "init"}) | {"passes": chosen.standard_passes}
+            settings = chosen.model_dump(include={"n_atoms", *SHARED_SETTINGS}) | {"passes": chosen.standard_passes}
+            settings["sparsity"] = defaults.objective_of(vars(chosen)).sparsity
             needs = self._coding_needs(MANY, chosen.standard_passes)
             return self._context.add(role, "learn_standard", settings, {"patches": self._patches}, **needs)
         return self._split_merge()
@@ -52,14 +54,16 @@ class Dictionaries:
 
     def _coding_needs(self, threads: int, passes: int, share: float = 1.0) -> dict[str, Any]:
         chosen = self._settings.dictionary
-        flops = sizing.coding_flops(
-            passes * share * self._patch_count, chosen.n_atoms, self._context.length, chosen.sparsity
-        )
+        length, count = self._context.length, share * self._patch_count
+        sparsity = chosen.sparsity if chosen.penalty is None else min(length, chosen.n_atoms)
+        flops = sizing.coding_flops(passes * count, chosen.n_atoms, length, sparsity)
         held = (
             4
             * self._context.length
             * min(10 * threads * max(self._patch_count / chosen.n_shards, PIECE), self._patch_count)
         )
+        if chosen.update == "ksvd":  # every residual and code, twice over while they are gathered
+            held += count * (8 * (length + 64) + 48 * sparsity)
         return self._jobs.needs("cupy", threads, flops, held + 60 * threads * chosen.n_atoms**2)
 
     def _split_merge(self) -> str:
@@ -69,14 +73,14 @@ class Dictionaries:
         batches = sizing.shard_batches(chosen.n_shards, shard_size, chosen.shards_per_job, self._jobs.on_gpu("cupy"))
         local = {"n_atoms": recipe.local_atoms, "sparsity": recipe.local_sparsity, "passes": recipe.local_passes}
         needs = self._coding_needs(1, recipe.local_passes, 1 / len(batches))
-        inputs, start = {"patches": self._patches}, {"init": chosen.init}
+        inputs, start = {"patches": self._patches}, chosen.model_dump(include=SHARED_SETTINGS)
         inputs = inputs | {"shards": self._jobs.add("learn_shards", local | start, inputs, batches=batches, **needs)}
         settings = {name: getattr(recipe, name) for name in MERGE_SETTINGS}
-        # Only a pass with a single update can be spread. Should there be fewer patches, these passes still have one.
+        # Only a pass with a single MOD update can be spread. With fewer patches, these passes still have one.
         cuts = defaults.refining_cuts(chosen.n_patches, recipe.n_atoms, recipe.refine_passes)
         needs = self._coding_needs(MANY, recipe.refine_passes + 1) | {
             "batches": batches,
             "spread": chosen.refine_as_jobs,
-            "first_whole_pass": sum(parts > 1 for parts in cuts),
+            "first_whole_pass": sum(parts > 1 or chosen.update == "ksvd" for parts in cuts),
         }
         return self._context.add("model/split_merge", "merge", settings | start, inputs, **needs)
