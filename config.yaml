@@ -23,8 +23,11 @@ dictionary:
   # n_patches: 100000                # Drawn without repeats; all there are, if there are fewer
   # n_atoms: 256                     # Size of the dictionary
   # sparsity: 10                     # Atoms for each patch, s
+  # penalty: null                    # The lasso's, in place of sparsity; try 0.1
+  # nonnegative: false               # Learn with no code below zero
+  # update: mod                      # How atoms are fitted: mod or ksvd
   # n_shards: 20                     # Disjoint shards, L
-  # init: principal                  # First atoms: principal directions and patches, or dct
+  # init: principal                  # First atoms: principal, patches or dct
   # local_atoms: null                # Size of a shard's dictionary
   # local_sparsity: null             # s1; s1 x s2 must equal s
   # merge_sparsity: null             # s2
@@ -69,7 +72,7 @@ inpaint:
 
 # Denoising tests. Every method sees the same noise.
 evaluate:
-  # methods: [dct, standard, split_merge, lista]  # What to evaluate
+  # methods: [dct, standard, split_merge, lista]  # What to evaluate; there is also ksvd
   # baselines: {}                    # Also score these, as name: grey, colour, a model file or file.py:denoise
   # metrics: {}                      # Your own, as name: file.py:metric; they score inpainting too
   # save_images: false               # Keep each test's degraded and restored images, as PNG
@@ -82,7 +85,7 @@ evaluate:
 # Apply the run's model to your own files.
 restore:
   # input: null                      # A folder or a file; null leaves this out
-  # method: lista                    # Which model: lista, split_merge, standard or dct
+  # method: lista                    # Which model: lista, split_merge, standard, dct or ksvd
   # sigma: null                      # In the files' own units; null estimates it
   # dtype: null                      # float32 or float64; null keeps each file's own type
   # neighbours: true                 # Whether a stack's planes help each other

@@ -6,6 +6,7 @@ from sklearn.feature_extraction.image import extract_patches_2d, reconstruct_fro
 from sklearn.linear_model import orthogonal_mp
 from support.samples import camera, cat, noisy, unit_atoms
 
+from sparseloom import Dictionary, denoise
 from sparseloom.arrays import patches as patches_module
 from sparseloom.arrays.patches import all_patches, coverage, sum_patches
 from sparseloom.coding.cpu import CpuCoder
@@ -35,7 +36,7 @@ def test_denoising_is_section_3_2_2_over_scikit_learn(image, device):
     codes = orthogonal_mp(atoms.T.astype(np.float64), centred.T, tol=bound**2).T
     codes[np.linalg.norm(centred, axis=1) <= bound] = 0  # scikit-learn always picks one atom
     expected = reconstruct_from_patches_2d((codes @ atoms).reshape(patches.shape) + means, given.shape)
-    ours = patch_restore.denoise_patches(to_device(given, device), to_device(atoms, device), 8, 10)
+    ours = patch_restore.denoise_patches(to_device(given, device), to_device(atoms, device), 8, bound)
     np.testing.assert_allclose(to_host(ours), expected, atol=0.01)
 
 
@@ -80,7 +81,7 @@ def test_the_chunk_size_does_not_matter(monkeypatch, random, chunk):
     mask = (random.random(image.shape) < 0.5).astype(np.float32)
 
     def both():
-        return patch_restore.denoise_patches(image, atoms, 8, 25), patch_restore.inpaint_patches(
+        return patch_restore.denoise_patches(image, atoms, 8, 200), patch_restore.inpaint_patches(
             image, mask, mask[..., 0] == 0, atoms, 8, 1
         )
 
@@ -97,9 +98,15 @@ def test_the_chunk_size_does_not_matter(monkeypatch, random, chunk):
 def test_patches_are_never_all_held(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     image, atoms = noisy(np.zeros((4096, 4096, 1), np.float32), 20), dct_atoms(256, 8)
-    patch_restore.denoise_patches(image[:16, :16], atoms, 8, 25)
+    patch_restore.denoise_patches(image[:16, :16], atoms, 8, 200)
     tracemalloc.start()
-    patch_restore.denoise_patches(image, atoms, 8, 25)
+    patch_restore.denoise_patches(image, atoms, 8, 200)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2 * image.nbytes  # the patches are 64 times as large
+
+
+@pytest.mark.parametrize("side", [6, 64])
+def test_a_picture_with_less_contrast_than_its_stated_noise_is_flattened(side):
+    given = noisy(np.full((side, side), 100), 2)
+    assert denoise(given, 20, model=Dictionary(dct_atoms(256, 8))).std() < 0.5

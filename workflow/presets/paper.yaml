@@ -19,7 +19,7 @@ lista:
   learning_rate: 0.01
   train_steps: 8000
 evaluate:
-  methods: [standard, split_merge, lista]
+  methods: [standard, split_merge, ksvd, lista]
   test: [acsc9, bsd5]
   sigmas: [10, 15, 20, 25, 50]
   draws: 5

@@ -52,7 +52,7 @@ def unit_scale(
     if not sigma:
         return min(scale, 8 * bulk or scale) or 1.0
     scale = min(scale, max(bulk / USUAL_SPAN * 1.12, sigma / MODERATE_NOISE))
-    return min(max(scale, sigma / sigma_range[1]), sigma / sigma_range[0])
+    return min(max(scale, sigma / min(sigma_range[1], 1)), sigma / sigma_range[0])
 
 
 def lone_outliers(plane: np.ndarray, beyond: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:

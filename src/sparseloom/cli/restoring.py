@@ -13,7 +13,9 @@ def declare(commands: Commands) -> None:
     files = argparse.ArgumentParser(add_help=False)
     files.add_argument("input", type=Path, metavar="IN", help="a PNG, JPEG, TIFF or .npy file, or a folder of them")
     files.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="the file or folder to write")
-    files.add_argument("--model", help="a model file or a runs:/ address (default: the shipped model)")
+    files.add_argument(
+        "--model", help="a model file, a runs:/ address, or ksvd to adapt to each picture (default: the shipped model)"
+    )
     files.add_argument("--axes", help="for arrays with ambiguous axes, such as ZYX, YXC or YXS (colour)")
     files.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     files.add_argument(

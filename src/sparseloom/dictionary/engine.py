@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sparseloom.core.devices import Array, choose_device, to_device, to_host
+from sparseloom.dictionary.bound import noise_bound
 from sparseloom.dictionary.model import Dictionary
 from sparseloom.dictionary.patch_restore import denoise_patches, inpaint_patches
 
@@ -13,7 +14,8 @@ INPAINTING_TOLERANCE = 0.01  # a pixel, in unit range
 
 class DictionaryEngine:
     multiple = 2  # keeps inpainting's chequerboard in step across tiles
-    sigma_range, tasks = (1e-30, math.inf), ("denoise", "inpaint")
+    sigma_range = 1e-30, math.inf
+    tasks: tuple[str, ...] = "denoise", "inpaint"
 
     def __init__(self, dictionary: Dictionary, device: str) -> None:
         self.device = choose_device(device)
@@ -30,7 +32,8 @@ class DictionaryEngine:
         return to_device(np.pad(tile.astype(np.float32, copy=False), [*lacking, (0, 0)], "symmetric"), self.device)
 
     def denoise(self, tile: np.ndarray, sigma: float) -> np.ndarray:
-        restored = denoise_patches(self._placed(tile), self._atoms, self._size, sigma, self.depth)
+        bound = noise_bound(self._atoms.shape[1], sigma)
+        restored = denoise_patches(self._placed(tile), self._atoms, self._size, bound, self.depth)
         return to_host(restored)[: tile.shape[0], : tile.shape[1]]
 
     def inpaint(self, tile: np.ndarray, known: np.ndarray, wanted: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from sparseloom.coding.coder import Coder, Objective
 from sparseloom.coding.dispatch import coder_for, spread
 from sparseloom.core.devices import Array, array_module
 from sparseloom.core.threads import serial_blas
-from sparseloom.dictionary.bound import noise_bound
 
 INPAINTING_SPARSITY = 8
 
@@ -44,8 +43,8 @@ def _sum_blocks(coder: Coder, total: Array, size: int, sums_in: Callable[[Window
     return total
 
 
-def denoise_patches(image: Array, atoms: Array, size: int, sigma: float, depth: int = 1) -> Array:
-    """Code every patch until its residual is no larger than the noise, and average.
+def denoise_patches(image: Array, atoms: Array, size: int, bound: float, depth: int = 1) -> Array:
+    """Code every patch until its residual is within `bound`, and average.
 
     The last axis holds the channels of `depth` planes in turn, which share each channel's mean.
     """
@@ -54,7 +53,7 @@ def denoise_patches(image: Array, atoms: Array, size: int, sigma: float, depth: 
     def sums_in(window: Window) -> Array:
         patches, shape = all_patches(image[window], size), image[window].shape
         means = remove_means(patches, channels).reshape(shape[0] - size + 1, -1, channels)
-        estimates = coder.decode(coder.encode(patches[None], Objective(bound=noise_bound(coder.length, sigma))))[0]
+        estimates = coder.decode(coder.encode(patches[None], Objective(bound=bound)))[0]
         levels = _box_sums(means, size)
         return sum_patches(estimates, size, shape) + (xp.tile(levels, (1, 1, depth)) if depth > 1 else levels)
 

@@ -14,6 +14,7 @@ from sparseloom.core.files import write_bytes
 
 FORMAT_VERSION = 1
 SHIPPED = ("grey", "colour", "inpaint")
+ADAPTIVE = "ksvd"  # the name of the one model that has no file
 
 
 def model_path(name: str | PathLike[str]) -> Path:

@@ -19,7 +19,7 @@ from sparseloom.core.errors import InputError
 from sparseloom.io.axes import checked_axes
 from sparseloom.io.images import check_pixels
 from sparseloom.io.masks import known_planes, mask_axes, merged_colours
-from sparseloom.io.modelfile import model_path, read_model
+from sparseloom.io.modelfile import ADAPTIVE, model_path, read_model
 from sparseloom.io.stack import Index, PlaneAt, Restore, Stack
 from sparseloom.noise.findings import NoiseEstimate, Tally, findings_of
 from sparseloom.noise.series import StackNoise
@@ -36,6 +36,8 @@ _log = logging.getLogger(__name__)
 
 def _read(path: str | PathLike[str]) -> Any:
     """A `Dictionary`, a network's `Weights`, or the `ModuleWeights` of a user's own."""
+    if path == ADAPTIVE:
+        raise InputError(f"{ADAPTIVE} has no weights, as it learns from each picture: it is only a model for denoise")
     arrays, description = read_model(file := model_path(path))
     try:
         if description["kind"] == "network":
@@ -76,6 +78,10 @@ def _network_engine(weights: Any, device: str) -> Engine:
 
 
 def _engine(model: Any, device: str) -> Engine:
+    if isinstance(model, str) and model == ADAPTIVE:
+        from sparseloom.dictionary.adaptive import AdaptiveEngine
+
+        return AdaptiveEngine(device)
     if isinstance(model, str | PathLike):
         model = _read(model)
     elif hasattr(model, "denoise") or hasattr(model, "inpaint"):
@@ -107,7 +113,7 @@ class Restorer:
         engine = _shipped_engine(DEFAULT_MODELS[task], device) if model is None else _engine(model, device)
         self.engine = GuardedEngine(engine)
         if task not in self.engine.tasks:
-            raise InputError(f"this network was trained to {self.engine.tasks[0]}, not to {task}")
+            raise InputError(f"this model was trained to {self.engine.tasks[0]}, not to {task}")
         if task == "inpaint" and self.engine.depth > 1:
             raise InputError(f"a dictionary of depth {self.engine.depth} cannot inpaint: use one of depth 1")
 
@@ -247,7 +253,7 @@ def denoise(
     """Remove noise, and return a NumPy array of the same shape. NaN, masked pixels, padding and saturation stay.
 
     sigma: the standard deviation of white noise, in the image's own units. If None, the noise is estimated.
-    model: a path, a `Dictionary`, a torch module or any `Model`. If None, the shipped model.
+    model: a path, "ksvd", a `Dictionary`, a torch module or any `Model`. If None, the shipped model.
     axes: one letter an axis, such as "ZYX" or "YXS" (S is colour). Needed only if the shape is ambiguous.
     dtype: a floating-point type for the result. If None, the image's own; whole numbers then keep local totals.
     neighbours: whether the planes of a volume or a film help each other, where they are alike.

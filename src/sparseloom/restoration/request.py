@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sparseloom.core.errors import InputError, ModelError
 from sparseloom.core.files import remove_partials
-from sparseloom.io.modelfile import model_path
+from sparseloom.io.modelfile import ADAPTIVE, model_path
 from sparseloom.restoration.accounts import Account, Work
 from sparseloom.restoration.api import DEFAULT_MODELS, Restorer, check_marks, check_sigma
 from sparseloom.restoration.folders import WorkFor, denoiser, inpainter, log_account, restore_files
@@ -42,7 +42,9 @@ class Request(NamedTuple):
 
     def files_of(self, source: Path) -> dict[str, Path]:
         """Every file that goes into the output of `source`."""
-        files = {"input": source, "model": model_path(self.model or DEFAULT_MODELS[self.task])}
+        files = {"input": source}
+        if self.model != ADAPTIVE:
+            files["model"] = model_path(self.model or DEFAULT_MODELS[self.task])
         return files | ({"mask": self.mask_of(source)} if self.mask else {})
 
 

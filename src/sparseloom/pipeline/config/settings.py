@@ -22,6 +22,7 @@ from sparseloom.pipeline.config.section import (
 
 DictionaryMethod = Literal["dct", "standard", "split_merge"]
 Method = Literal[DictionaryMethod, "lista"]
+Denoiser = Literal[Method, "ksvd"]
 Baselines = Annotated[dict[Text, Text], named_apart_from(*get_args(Method))]
 
 
@@ -96,8 +97,8 @@ class Inpaint(Section):
 class Evaluate(Section):
     """Denoising tests. Every method sees the same noise."""
 
-    methods: Annotated[list[Method], BeforeValidator(as_list)] = setting(
-        ["dct", "standard", "split_merge", "lista"], "What to evaluate"
+    methods: Annotated[list[Denoiser], BeforeValidator(as_list)] = setting(
+        ["dct", "standard", "split_merge", "lista"], "What to evaluate; there is also ksvd"
     )
     baselines: Baselines = setting({}, "Also score these, as name: grey, colour, a model file or file.py:denoise")
     metrics: Annotated[dict[Text, Code], named_apart_from(*TAKEN_MEASURES)] = setting(
@@ -110,12 +111,18 @@ class Evaluate(Section):
     neighbours: bool = setting(True, "Whether a test stack's planes help each other")
     recovery_trials: Whole = setting(0, "Trials of recovering a known random dictionary (the paper's Table 1)")
 
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if "ksvd" in self.methods and "ksvd" in self.baselines:
+            raise ValueError("the name ksvd is taken by one of the methods: choose another for the baseline")
+        return self
+
 
 class Restore(Section):
     """Apply the run's model to your own files."""
 
     input: Text | None = setting(None, "A folder or a file; null leaves this out")
-    method: Method = setting("lista", "Which model: lista, split_merge, standard or dct")
+    method: Denoiser = setting("lista", "Which model: lista, split_merge, standard, dct or ksvd")
     sigma: Annotated[Number, Field(ge=0)] | None = setting(None, "In the files' own units; null estimates it")
     dtype: Literal["float32", "float64"] | None = setting(None, "float32 or float64; null keeps each file's own type")
     neighbours: bool = setting(True, "Whether a stack's planes help each other")
@@ -150,7 +157,7 @@ class Settings(Section):
             if unknown := sorted(set(names or ()) - set(self.data.test)):
                 raise ValueError(f"{key} names {', '.join(unknown)}, which data.test does not have")
         length = self.dictionary.patch_size**2 * self.dictionary.patch_depth * (3 if self.data.colour else 1)
-        if self.dictionary.sparsity > length:
+        if self.dictionary.penalty is None and self.dictionary.sparsity > length:
             raise ValueError(f"dictionary.sparsity exceeds the {length} values of a dictionary.patch_size patch")
         if self.data.noisy and self.dictionary.patch_depth > 1:
             raise ValueError("dictionary.patch_depth over 1 needs clean stacks, but data.noisy is set")

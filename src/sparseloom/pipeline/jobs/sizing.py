@@ -11,6 +11,7 @@ FILE_BYTES_PER_JOB = 2**25  # a minute or two of restoring on a CPU
 MAX_FILE_JOBS = 500
 SLOW_CORE = 1e10
 GPU_SPEEDUP = 50
+ADAPTIVE_FLOPS = 1e6  # a pixel, for all of ksvd's passes
 BASE_MB = {"cupy": 1000, "torch": 2000}
 # A user's own module or function is given the time and memory of our largest shipped network.
 UNKNOWN_NETWORK = {"steps": 30, "filters": 256, "filter_size": 8, "stride": 2, "channels": 3}

@@ -21,7 +21,9 @@ _log = logging.getLogger(__name__)
 
 
 def restorer_of(job: Job, task: str) -> Restorer:
-    """With the model of the stage before, or else with a model file."""
+    """With the model of the stage before, the one that the settings name, or else a model file."""
+    if "model" in job.settings:
+        return Restorer(task, job.settings["model"], job.execution["device"])
     path = job.input("model") / MODEL if "model" in job.inputs else job.files["model"][0].checked()
     model = load(path).into(own_code.build(job.settings["module"])) if "module" in job.settings else path
     return Restorer(task, model, job.execution["device"])

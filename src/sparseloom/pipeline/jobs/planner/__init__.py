@@ -1,5 +1,6 @@
 """Turn one variant's settings into keyed jobs. Only what its outputs need is planned."""
 
+from sparseloom.io.modelfile import ADAPTIVE
 from sparseloom.pipeline.config.settings import Settings
 from sparseloom.pipeline.data.inventory import Inventory
 from sparseloom.pipeline.jobs.job_set import JobSet
@@ -25,7 +26,8 @@ class Planner:
         if settings.restore.input:
             evaluation.restore(settings.restore.input)
         for method in settings.evaluate.methods:
-            evaluation.model(method)
+            if method != ADAPTIVE:
+                evaluation.model(method)
         if trials := settings.evaluate.recovery_trials:
             needs = context.jobs.needs("cupy", MANY, trials * 1e11, 0)
             context.add("recovery", "recover_atoms", {"trials": trials, "seed": settings.seed}, **needs)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparseloom.core.errors import InputError
+from sparseloom.io.modelfile import ADAPTIVE
 from sparseloom.pipeline.config.own_parts import names_code
 from sparseloom.pipeline.data import datasets
 from sparseloom.pipeline.jobs import sizing
@@ -19,7 +20,7 @@ WINDOW_PLANES = 6  # a stack takes the memory of this many single pictures
 class Applied(NamedTuple):
     """What a job needs in order to restore images with one method."""
 
-    kind: str  # dictionary, network, module or function
+    kind: str  # dictionary, adaptive, network, module or function
     architecture: dict[str, Any]
     settings: dict[str, Any]
     inputs: dict[str, str]
@@ -38,8 +39,9 @@ class Evaluation:
     def _applying(self, kind: str, architecture: dict[str, Any], pixels: float, largest: float) -> dict[str, Any]:
         """The code that a job reaches which restores images with this kind of model, and its resources."""
         held = 60 * self._context.channels * largest + 2**29
-        if kind == "dictionary":
+        if kind in ("dictionary", "adaptive"):
             flops = sizing.coding_flops(pixels, self._settings.dictionary.n_atoms, self._context.length, 16)
+            flops = sizing.ADAPTIVE_FLOPS * pixels * self._context.channels if kind == "adaptive" else flops
             return self._jobs.needs("cupy", MANY, flops, held) | {"without": ("lista", "training")}
         flops = sizing.network_flops(pixels, architecture)
         if kind == "network":
@@ -48,6 +50,8 @@ class Evaluation:
         return needs | {"without": ("dictionary", "coding", "lista")}
 
     def _trained(self, task: str, method: str) -> Applied:
+        if method == ADAPTIVE:
+            return Applied("adaptive", {}, {"model": ADAPTIVE}, {}, {})
         if method != "lista":
             return Applied("dictionary", {}, {}, {"model": self.model(method)}, {}, self._context.depth)
         networks = self._networks
@@ -56,6 +60,8 @@ class Evaluation:
 
     def _baseline(self, task: str, key: str, source: str) -> Applied:
         inventory, channels = self._context.inventory, self._context.channels
+        if source == ADAPTIVE and task == "denoise":
+            return self._trained(task, source)
         if names_code(source):
             return Applied("function", sizing.UNKNOWN_NETWORK, {"function": inventory.code(key, source)}, {}, {})
         if source.endswith(".py"):
@@ -129,7 +135,9 @@ class Evaluation:
             return
         images = self._context.images(f"data.test.{name}", self._settings.data.test[name])
         settings, files = self._test(task, name, images)
-        if set(methods) - {"dct"} and not settings["noisy"]:  # nothing can leak without learning, or without truth
+        if (
+            set(methods) - {"dct", ADAPTIVE} and not settings["noisy"]
+        ):  # nothing can leak without learning, or without truth
             self._refuse_overlap(f"data.test.{name}", images.files)
         sizes = [(count, height * width) for count, height, width in images.planes]
         pixels = chosen.draws * len(chosen.sigmas) * sum(count * size for count, size in sizes)
