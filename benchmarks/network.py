@@ -7,12 +7,9 @@ import torch
 from support.plain_lista import plain_unroll
 
 from benchmarks.common import compare, pictures, timed, with_noise
-from sparseloom import denoise, load
+from sparseloom import denoise, load, untrained_network
 from sparseloom.arrays.metrics import psnr
 from sparseloom.core.threads import thread_count
-from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.network import ConvLista
-from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.training.batches import Batch
 from sparseloom.training.loop import single_threaded_torch, training_step
 from sparseloom.training.optimiser import Optimiser
@@ -23,9 +20,7 @@ def plainly():
 
 
 def untrained(*sizes, **options):
-    network = ConvLista(Architecture(*sizes, **options), (0.1, 0.1))
-    start_as_ista(network, filter_bank(network.architecture, None, 0))
-    return network
+    return untrained_network(*sizes, **options, sigma_range=(0.1, 0.1))
 
 
 @torch.no_grad()

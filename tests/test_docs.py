@@ -64,12 +64,12 @@ def test_the_shipped_models_recipes_are_valid(path):
 
 @pytest.mark.parametrize("line", sorted(set(re.findall(r"^sparseloom (.*)", "".join(snippets("sh")), re.MULTILINE))))
 def test_commands_run(line, tmp_path):
-    """Workflows are planned, not run, and the two commands that need a tracked run are only parsed."""
+    """Workflows are planned, not run, and the commands that have slow tests of their own are only parsed."""
     arguments = shlex.split(line, comments=True)
     Path("images").mkdir()
     tifffile.imwrite("images/cells.tif", noisy(camera(48)))
     Image.fromarray(cat(48)[..., 0] > 60).save("mask.png")
-    if arguments[0] in ("ui", "publish") or "conda" in arguments:
+    if arguments[0] in ("ui", "publish", "export") or "conda" in arguments:
         assert parsed_strictly(arguments).command == arguments[0]
     elif arguments[0] == "run":
         assert "train_lista" in Project(tmp_path).pending(*arguments[1:])

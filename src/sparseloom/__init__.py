@@ -7,11 +7,22 @@ if TYPE_CHECKING:
     from sparseloom.coding.encode import sparse_encode
     from sparseloom.dictionary.estimator import DictionaryLearner
     from sparseloom.dictionary.model import Dictionary
+    from sparseloom.lista.start import untrained_network
     from sparseloom.pipeline.tracking.addresses import denoise, inpaint, load
     from sparseloom.restoration.api import estimate_noise
     from sparseloom.restoration.model import Model
 
-__all__ = ["Dictionary", "DictionaryLearner", "Model", "denoise", "estimate_noise", "inpaint", "load", "sparse_encode"]
+__all__ = [
+    "Dictionary",
+    "DictionaryLearner",
+    "Model",
+    "denoise",
+    "estimate_noise",
+    "inpaint",
+    "load",
+    "sparse_encode",
+    "untrained_network",
+]
 
 # Imported on first use: torch and scikit-learn take over a second each.
 _HOMES = {
@@ -22,6 +33,7 @@ _HOMES = {
     "denoise": "pipeline.tracking.addresses",
     "estimate_noise": "restoration.api",
     "inpaint": "pipeline.tracking.addresses",
+    "untrained_network": "lista.start",
     "load": "pipeline.tracking.addresses",
 }
 

@@ -3,17 +3,14 @@ import pytest
 import torch
 from support.samples import camera
 
-from sparseloom import denoise, load
+from sparseloom import denoise, load, untrained_network
 from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.network import ConvLista
-from sparseloom.lista.start import filter_bank, start_as_ista
 
 IMAGE = torch.rand(2, 1, 12, 300, generator=torch.Generator().manual_seed(0))
 
 
 def started(number=int):
-    network = ConvLista(Architecture(*map(number, (2, 200, 8, 2, 1))), np.float32([0.125, 0.25]))
-    start_as_ista(network, filter_bank(network.architecture, None, 0))
+    network = untrained_network(*map(number, (2, 200, 8, 2)), channels=number(1), sigma_range=np.float32([0.125, 0.25]))
     return network.requires_grad_(False)
 
 

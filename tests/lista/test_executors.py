@@ -103,3 +103,15 @@ def test_the_triton_kernels_fit_in_shared_memory(tmp_path, architecture):
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert 0 < max(map(int, result.stdout.split())) <= SHARED_KILOBYTES[architecture] * 1024
+
+
+@pytest.mark.parametrize(("name", "device"), EXECUTORS)
+def test_gradients_can_be_differentiated_again(name, device):
+    found = []
+    for unroll in (import_module(f"sparseloom.lista.executors.{name}").unroll, plain_unroll):
+        tensors, stride, out_grad = problem(*PROBLEMS[4])
+        image, mask, analysis, *rest = (tensor.to(device) for tensor in tensors)
+        out = unroll(image.requires_grad_(), mask, analysis.requires_grad_(), *rest, stride)
+        (slopes,) = torch.autograd.grad(out, image, out_grad.to(device), create_graph=True)
+        found.append(torch.autograd.grad(slopes.square().sum(), analysis)[0])
+    assert (found[0] - found[1]).norm() < 1e-2 * found[1].norm()

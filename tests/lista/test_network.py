@@ -4,17 +4,14 @@ import torch
 import torch.nn.functional as F
 from support.samples import camera, noisy
 
-from sparseloom import load
-from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.network import ConvLista
-from sparseloom.lista.start import filter_bank, start_as_ista
+from sparseloom import Dictionary, denoise, load, untrained_network
+from sparseloom.arrays.metrics import psnr
+from sparseloom.dictionary.dct import dct_atoms
 from sparseloom.training.losses import ms_ssim, ms_ssim_l1
 
 
 def started(*sizes, **options):
-    network = ConvLista(Architecture(*sizes, **options), (0.1, 0.1))
-    start_as_ista(network, filter_bank(network.architecture, None, 0))
-    return network
+    return untrained_network(*sizes, **options, sigma_range=(0.1, 0.1))
 
 
 def test_the_tied_network_is_equation_12():
@@ -36,7 +33,7 @@ def test_the_tied_network_is_equation_12():
 
 @pytest.mark.parametrize("shape", [(1, 1), (7, 10), (33, 21)])
 def test_any_image_size_comes_back(shape, device):
-    network, image = started(2, 16, 8, 3, 3).to(device), torch.rand(2, 3, *shape, device=device)
+    network, image = started(2, 16, 8, 3, channels=3).to(device), torch.rand(2, 3, *shape, device=device)
     assert network(image, torch.tensor([0.1, 0.2])).shape == image.shape
 
 
@@ -66,3 +63,18 @@ def test_the_loss_of_a_negative_image_has_a_gradient(side):
     negative = (1 - clean).requires_grad_()
     (gradient,) = torch.autograd.grad(ms_ssim(negative, clean).sum(), negative)
     assert ms_ssim_l1(negative, clean, torch.ones(1)).isfinite() and gradient.isfinite().all() and gradient.any()
+
+
+def test_an_untrained_network_learns_in_a_plain_loop_and_then_restores(tmp_path):
+    network, clean = untrained_network(3, 32, dictionary=Dictionary(dct_atoms(64, 8))), camera(64)
+    target, optimiser = torch.tensor(clean / 255).float()[None, None], torch.optim.Adam(network.parameters(), 1e-3)
+    before = psnr(clean, denoise(noisy(clean), 25, model=network))
+    for step in range(40):
+        given = torch.tensor(noisy(clean, seed=step + 1) / 255)[None, None]
+        optimiser.zero_grad()
+        (network(given, 25 / 255) - target).square().mean().backward()
+        optimiser.step()
+    network.save(tmp_path / "mine")
+    assert psnr(clean, denoise(noisy(clean), 25, model=tmp_path / "mine")) > before + 1 > 22
+    with pytest.raises(ValueError, match="with 3 channel"):
+        untrained_network(channels=3, dictionary=Dictionary(dct_atoms(64, 8)))

@@ -6,10 +6,8 @@ import pytest
 import torch
 from support.samples import camera, cat
 
+from sparseloom import untrained_network
 from sparseloom.core.errors import InputError
-from sparseloom.lista.architecture import Architecture
-from sparseloom.lista.network import ConvLista
-from sparseloom.lista.start import filter_bank, start_as_ista
 from sparseloom.training.batches import Batches, Degradation
 from sparseloom.training.loop import Recipe, train
 from sparseloom.training.own_network import OwnNetwork
@@ -30,8 +28,7 @@ def store(tmp_path):
 
 
 def fit(store, name, steps=40, every=10, rate=3e-3, device="cpu", degradation=NOISE, watch=None, **recipe):
-    network = ConvLista(Architecture(3, 32, 8, 2), NOISE.sigma_range)
-    start_as_ista(network, filter_bank(network.architecture, None, 0))
+    network = untrained_network(3, 32, sigma_range=NOISE.sigma_range)
     batches = [Batches(Store(store, held_out), degradation, 4, 32, 0, device) for held_out in (False, True)]
     recipe = Recipe(steps, rate, **{"optimiser": "muon", "loss": "mse"} | recipe, validate_every=every)
     state = train(network.to(device), *batches, recipe, store / name, lambda c: watch and watch(network, c))

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from support.samples import camera, cat, noisy
 
-from sparseloom import Dictionary, denoise, estimate_noise, inpaint, load
+from sparseloom import Dictionary, denoise, estimate_noise, inpaint, load, untrained_network
 from sparseloom.arrays.metrics import psnr, ssim
 from sparseloom.core.errors import InputError
 from sparseloom.dictionary.dct import dct_atoms
@@ -19,7 +19,6 @@ from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.engine import NetworkEngine
 from sparseloom.lista.engine_cuda import CudaNetworkEngine
 from sparseloom.lista.network import ConvLista
-from sparseloom.lista.start import filter_bank, start_as_ista
 
 DCT = Dictionary(dct_atoms(256, 8))
 MODELS = pytest.mark.parametrize("model", [None, DCT], ids=["network", "dictionary"])
@@ -36,8 +35,8 @@ PICTURES = pytest.mark.parametrize("clean", [camera(), cat()], ids=["grey", "col
 
 
 def small_network(task="denoise"):
-    network = ConvLista(Architecture(3, 32, 8, 2), (0.05, 0.2), task)
-    start_as_ista(network, filter_bank(network.architecture, None, 0))
+    network = untrained_network(3, 32, sigma_range=(0.05, 0.2))
+    network.task = task
     return network
 
 

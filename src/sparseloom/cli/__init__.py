@@ -5,7 +5,7 @@ import logging
 import sys
 from typing import Any
 
-from sparseloom.cli import check, restoring, tracking, workflow
+from sparseloom.cli import check, exporting, restoring, tracking, workflow
 from sparseloom.core.errors import InputError
 from sparseloom.core.shutdown import skip_final_collection
 
@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="sparseloom", description="Sparse coding for image restoration.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (restoring, workflow, tracking, check):
+    for group in (restoring, exporting, workflow, tracking, check):
         group.declare(commands)
     return parser
 

@@ -66,7 +66,7 @@ class Architecture:
 
     def step_thresholds(self, xp: ModuleType, threshold: Any, sigma: Any) -> Any:
         """(steps, batch, filters), for sigmas as (batch, 1); or (steps, 1, filters) for a number."""
-        offset, slope = threshold[:, :, None]
+        offset, slope = threshold[0, :, None], threshold[1, :, None]
         levels = slope * (0 * sigma if self.thresholds == "constant" else sigma)
         levels = levels if self.thresholds == "proportional" else levels + offset
         levels = levels.clip(min=0)  # the kernels assume it, and a user's own optimiser may not keep to it

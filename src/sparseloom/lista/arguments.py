@@ -9,11 +9,14 @@ from torch import Tensor
 from sparseloom.core.errors import InputError
 from sparseloom.core.numbers import non_negative
 from sparseloom.lista.architecture import Architecture
+from sparseloom.lista.transforms import is_traced
 
 
 def check_image(image: Tensor, architecture: Architecture, weights: dict[str, Tensor]) -> None:
     if not isinstance(image, Tensor):
         raise InputError(f"the image must be a tensor, not {type(image).__name__}")
+    if torch.jit.is_tracing():  # sizes are then tensors, and each test of one would warn
+        return
     if image.ndim != 4 or image.shape[1] != architecture.channels or 0 in image.shape:
         raise InputError(f"expected (batch, {architecture.channels}, height, width), not {tuple(image.shape)}")
     architecture.check_weights(weights)
@@ -26,10 +29,16 @@ def check_image(image: Tensor, architecture: Architecture, weights: dict[str, Te
             )
 
 
+def _as_tensor(values: Any, dtype: torch.dtype | None, device: torch.device | None = None) -> Tensor:
+    """`torch.as_tensor` makes a constant of a tensor that is being traced."""
+    return (values if isinstance(values, Tensor) else torch.as_tensor(values, dtype=dtype)).to(device, dtype)
+
+
 def beside(image: Tensor, name: str, values: Any, dtype: torch.dtype | None = None) -> Tensor:
     """On the image's device, and in a shape that broadcasts to the image's."""
-    tensor = torch.as_tensor(values, dtype=dtype, device=image.device)
-    if tensor.ndim > 4 or any(own not in (1, side) for own, side in zip(tensor.shape[::-1], image.shape[::-1])):
+    tensor = _as_tensor(values, dtype, image.device)
+    sides = zip(tensor.shape[::-1], image.shape[::-1])
+    if not is_traced() and (tensor.ndim > 4 or any(own not in (1, side) for own, side in sides)):
         raise InputError(f"{name} has shape {tuple(tensor.shape)}, but the image has {tuple(image.shape)}")
     return tensor
 
@@ -43,7 +52,9 @@ def checked_sigma(sigma: Any, image: Tensor) -> float | Tensor:
         )
     if isinstance(sigma, Real | str):
         return non_negative("sigma", sigma)
-    column = torch.as_tensor(sigma, dtype=image.dtype).reshape(-1, 1)
+    column = _as_tensor(sigma, image.dtype).reshape(-1, 1)
+    if is_traced():  # values cannot be read, and a test of a size would fix it
+        return column.to(image.device)
     if len(column) not in (1, len(image)):
         raise InputError(f"sigma must be one number or one for each of the {len(image)} images, not {len(column)}")
     if column.is_cpu and not (column.isfinite() & (column >= 0)).all():

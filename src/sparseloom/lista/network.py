@@ -13,6 +13,7 @@ from sparseloom.core.devices import SLOWER_EXECUTOR, missing_for_triton, warn_on
 from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.arguments import beside, check_image, checked_sigma
 from sparseloom.lista.executors import cpu, portable
+from sparseloom.lista.transforms import is_traced
 from sparseloom.lista.weights import Weights, checked_sigma_range
 
 
@@ -35,6 +36,8 @@ def triton_obstacle(device: torch.device) -> str | None:
 
 
 def choose_executor(image: Tensor) -> Callable[..., Tensor]:
+    if is_traced():
+        return portable.unroll
     if image.dtype == torch.float32 and image.device.type == "cpu":
         return cpu.unroll
     if image.dtype == torch.float32 and image.is_cuda:
@@ -44,6 +47,10 @@ def choose_executor(image: Tensor) -> Callable[..., Tensor]:
             return triton.unroll
         warn_once(SLOWER_EXECUTOR.format(cause))
     return portable.unroll
+
+
+def _cropped(estimate: Tensor, image: Tensor) -> Tensor:
+    return estimate.narrow(2, 0, image.shape[2]).narrow(3, 0, image.shape[3])
 
 
 class ConvLista(torch.nn.Module):
@@ -72,7 +79,8 @@ class ConvLista(torch.nn.Module):
             sigma = self.sigma_range[0]
         sigma, mean = checked_sigma(sigma, image), None if mean is None else beside(image, "mean", mean, image.dtype)
         stride = self.architecture.stride
-        padding = (0, -image.shape[3] % stride, 0, -image.shape[2] % stride)
+        below, right = ((side + stride - 1) // stride * stride - side for side in image.shape[2:])
+        padding = (0, right, 0, below)
         if mask is not None:
             known = beside(image, "mask", mask).expand_as(image) != 0
             image, mask = torch.where(known, image, 0), known.to(image.dtype)
@@ -80,10 +88,10 @@ class ConvLista(torch.nn.Module):
             share = 1 if mask is None else mask.mean((2, 3), keepdim=True).clamp(min=1e-12)
             mean = image.mean((2, 3), keepdim=True) / share
         centred = image - mean
-        if any(padding):
+        if is_traced() or any(padding):  # a trace must serve other sizes too
             centred = F.pad(centred, padding, "replicate")
             mask = None if mask is None else F.pad(mask, padding)
-        thresholds = self.architecture.step_thresholds(torch, self.threshold, sigma).expand(-1, len(image), -1)
+        thresholds = self.architecture.step_thresholds(torch, self.threshold, sigma).expand(-1, image.shape[0], -1)
         filters = self.architecture.step_filters(torch, self.analysis, self.synthesis)
         return (centred, mask, *filters, thresholds, stride), mean
 
@@ -97,7 +105,7 @@ class ConvLista(torch.nn.Module):
     ) -> Tensor:
         """`mean` replaces the image's own, so that a tile can be centred like the whole."""
         problem, mean = self._problem(image, sigma, mask, mean)
-        return choose_executor(image)(*problem)[..., : image.shape[2], : image.shape[3]] + mean
+        return _cropped(choose_executor(image)(*problem), image) + mean
 
     def encode(
         self, image: Tensor, sigma: float | Tensor | None = None, mask: Tensor | None = None
@@ -105,7 +113,7 @@ class ConvLista(torch.nn.Module):
         """The restored image, and its sparse codes as (batch, filters, height / stride, width / stride)."""
         problem, mean = self._problem(image, sigma, mask, None)
         estimate, codes = portable.unroll_with_codes(*problem)
-        return estimate[..., : image.shape[2], : image.shape[3]] + mean, codes
+        return _cropped(estimate, image) + mean, codes
 
     def weights(self) -> Weights:
         arrays = {name: tensor.float().cpu().numpy() for name, tensor in self.state_dict().items()}

@@ -5,6 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sparseloom.core.errors import InputError
+from sparseloom.core.numbers import whole_number
+from sparseloom.dictionary.model import Dictionary
 from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.network import ConvLista
 
@@ -37,7 +40,7 @@ def _largest_eigenvalue(bank: Tensor, stride: int) -> Tensor:
 
 
 @torch.no_grad()
-def start_as_ista(network: ConvLista, bank: Tensor) -> None:
+def _start_as_ista(network: ConvLista, bank: Tensor) -> None:
     architecture, sigma = network.architecture, sum(network.sigma_range) / 2
     if architecture.tied:
         scale = architecture.tied_norm
@@ -50,3 +53,41 @@ def start_as_ista(network: ConvLista, bank: Tensor) -> None:
         network.threshold[0] = THRESHOLD_IN_SIGMAS * scale * sigma
     else:
         network.threshold[1] = THRESHOLD_IN_SIGMAS * scale
+
+
+def started(
+    architecture: Architecture, sigma_range: tuple[float, float], atoms: np.ndarray | None, seed: int
+) -> ConvLista:
+    network = ConvLista(architecture, sigma_range)
+    _start_as_ista(network, filter_bank(architecture, atoms, seed))
+    return network
+
+
+def untrained_network(
+    steps: int = 10,
+    filters: int = 64,
+    filter_size: int = 8,
+    stride: int = 2,
+    *,
+    channels: int = 1,
+    tied: bool = False,
+    thresholds: str = "affine",
+    sigma_range: tuple[float, float] = (20 / 255, 30 / 255),
+    dictionary: Dictionary | None = None,
+    seed: int = 0,
+) -> ConvLista:
+    """A denoising network for a training loop of your own: a torch module that starts as plain ISTA.
+
+    Its sizes are those of the workflow's `lista` settings.
+    sigma_range: the noise that you will train it for, in unit range. `denoise` scales pictures towards it.
+    dictionary: gives the first filters; the others are random.
+
+    >>> network = untrained_network(steps=5)
+    >>> loss = (network(noisy, 25 / 255) - clean).square().mean()
+    """
+    architecture = Architecture(steps, filters, filter_size, stride, channels, tied, thresholds)
+    fits = isinstance(dictionary, Dictionary) and (dictionary.channels, dictionary.depth) == (architecture.channels, 1)
+    if dictionary is not None and not fits:
+        raise InputError(f"dictionary must be a Dictionary of depth 1 with {channels} channel(s)")
+    atoms = dictionary.as_patches() if dictionary else None
+    return started(architecture, sigma_range, atoms, whole_number("seed", seed, least=0))

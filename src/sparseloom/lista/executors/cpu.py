@@ -5,7 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparseloom.lista.executors import portable
 from sparseloom.lista.executors.cpu_passes import Banks, Batch, backward, forward, infer
+from sparseloom.lista.transforms import needs_plain_backward
 
 
 def _batch(stride: int, mask: Tensor | None, *tensors: Tensor) -> Batch:
@@ -15,14 +17,16 @@ def _batch(stride: int, mask: Tensor | None, *tensors: Tensor) -> Batch:
 
 class _Differentiable(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, *arguments: Any) -> Tensor:
-        context.batch = _batch(*arguments)
+    def forward(context: Any, stride: int, mask: Tensor | None, *tensors: Tensor) -> Tensor:
+        context.batch, context.mask, context.stride = _batch(stride, mask, *tensors), mask, stride
+        context.save_for_backward(*tensors)
         out, context.kept = forward(context.batch)
         return torch.from_numpy(out)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
+        if needs_plain_backward(out_grad):
+            return None, None, *portable.gradients(context.mask, context.stride, context.saved_tensors, out_grad)
         return None, None, *map(torch.from_numpy, backward(context.batch, context.kept, out_grad.detach().numpy()))
 
 

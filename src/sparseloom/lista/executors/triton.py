@@ -8,8 +8,10 @@ import torch.nn.functional as F
 import triton
 from torch import Tensor
 
+from sparseloom.lista.executors import portable
 from sparseloom.lista.executors.triton_kernels import overlap_add, step
 from sparseloom.lista.geometry import Geometry
+from sparseloom.lista.transforms import needs_plain_backward
 
 OLDEST_GPU = (8, 0)
 OVERLAPPING_GPU = (9, 0)  # from here on, a kernel can be launched while the one before it ends
@@ -104,13 +106,14 @@ class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, run: _Problem, *tensors: Tensor) -> Tensor:
         context.run, (out, *kept) = run, _forward(run, *tensors)
-        context.save_for_backward(*kept)
+        context.save_for_backward(*tensors, *kept)
         return out
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(context: Any, out_grad: Tensor) -> tuple[Tensor | None, ...]:
-        run, (analysis, synthesis, codes, seen) = context.run, context.saved_tensors
+        run, (*given, analysis, synthesis, codes, seen) = context.run, context.saved_tensors
+        if needs_plain_backward(out_grad):
+            return None, *portable.gradients(run.mask, run.geometry.stride, given, out_grad)
         scale = out_grad.abs().amax().clamp(min=1e-30)  # half precision holds gradients near one best
         planes, pieces = run.planes(out_grad / scale), run.for_each_position(1, run.taps)
         image_grad = torch.zeros_like(out_grad) if context.needs_input_grad[1] else None

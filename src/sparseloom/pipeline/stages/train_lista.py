@@ -14,7 +14,7 @@ from sparseloom.dictionary.model import Dictionary
 from sparseloom.io.modelfile import read_model
 from sparseloom.lista.architecture import Architecture
 from sparseloom.lista.network import ConvLista
-from sparseloom.lista.start import filter_bank, start_as_ista
+from sparseloom.lista.start import started
 from sparseloom.lista.weights import Weights
 from sparseloom.pipeline.data.noisy import read_checked
 from sparseloom.pipeline.data.pictures import masks_of
@@ -48,11 +48,10 @@ def _denoiser(job: Job, store: Store) -> Network:
         own = OwnNetwork(own_code.build(job.settings["module"]))
         own.channels = store.channels
         return own
-    network, atoms = ConvLista(Architecture(**job.settings["architecture"]), _sigma_range(job, store)), None
+    atoms = None
     if "dictionary" in job.inputs:
         atoms = Dictionary.from_saved(*read_model(job.input("dictionary") / MODEL)).as_patches()
-    start_as_ista(network, filter_bank(network.architecture, atoms, job.settings["seed"]))
-    return network
+    return started(Architecture(**job.settings["architecture"]), _sigma_range(job, store), atoms, job.settings["seed"])
 
 
 def _sigma_range(job: Job, store: Store) -> tuple[float, float]:
