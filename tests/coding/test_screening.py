@@ -1,21 +1,19 @@
-"""Wide dictionaries in float64, where 16-bit integers rule atoms out."""
+"""Large problems, where 16-bit integers rule atoms out."""
 
-import numba
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from sklearn.linear_model import orthogonal_mp
 from support.samples import unit_atoms
 
 from sparseloom import sparse_encode
-from sparseloom.coding.omp import screening
-from sparseloom.coding.omp.screening import pursue_screened
-from sparseloom.core.simd.products import as_table
-from sparseloom.core.simd.vectors import at
+from sparseloom.coding.omp import pursuit, screening
 
 
-@numba.njit
-def atoms_found(screen, gram, correlations, energy, chosen, values):
-    return pursue_screened(screen, gram, at(correlations, 0), energy, 0.0, at(chosen, 0), at(values, 0))[0]
+@pytest.fixture(autouse=True)
+def always_screening(monkeypatch):
+    monkeypatch.setattr(screening, "MIN_SAVING", 0)
 
 
 def coherent_atoms(random, count, length, decay):
@@ -23,15 +21,27 @@ def coherent_atoms(random, count, length, decay):
     return atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("decay", [1.0, 0.95])
-def test_ordinary_signals_need_no_plain_pursuit(random, decay):
-    atoms = coherent_atoms(random, 513, 96, decay)
-    gram, chosen, values = as_table(atoms @ atoms.T), np.zeros(41, np.int32), np.zeros(41)
-    screen = screening.new_screen(screening.quantised(gram[None])[0], 41)
-    for signal in coherent_atoms(random, 10, 96, decay) * 7:
-        assert atoms_found(screen, gram, as_table(atoms @ signal), 49.0, chosen, values) == 41
-        expected = orthogonal_mp(atoms.T, signal, n_nonzero_coefs=41)
-        np.testing.assert_allclose(values, expected[chosen], atol=1e-9)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("decay", [1.0, 0.98])
+def test_ordinary_signals_need_no_plain_pursuit(random, monkeypatch, decay, dtype):
+    monkeypatch.setattr(pursuit, "pursue", Mock(side_effect=AssertionError))
+    atoms, signals = coherent_atoms(random, 513, 96, decay), 7 * coherent_atoms(random, 51, 96, decay)
+    codes = sparse_encode(signals.astype(dtype), atoms, sparsity=41).toarray()
+    expected = orthogonal_mp(atoms.T, signals.T, n_nonzero_coefs=41).T
+    np.testing.assert_allclose(codes, expected, atol=1e-4 if dtype == np.float32 else 1e-9)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("decay", [1.0, 0.9, 0.6])
+def test_every_choice_is_the_plain_pursuits(random, monkeypatch, decay, dtype):
+    """The signals are sums of atoms of very different weights, so that the rough unit must follow the residual."""
+    atoms = coherent_atoms(random, 300, 40, decay)
+    weights = random.standard_normal((3000, 30)) * random.uniform(0.3, 1, (3000, 1)) ** np.arange(30)
+    signals = np.einsum("ns,nsl->nl", weights, random.choice(atoms, (3000, 30))).astype(dtype)
+    screened = sparse_encode(signals, atoms, sparsity=12)
+    monkeypatch.setattr(screening, "MIN_SAVING", np.inf)
+    differing = abs(screened - sparse_encode(signals, atoms, sparsity=12)).max(axis=1).toarray() > 1e-3
+    assert differing.mean() <= (0.02 if dtype == np.float32 else 0)
 
 
 @pytest.mark.parametrize("scale", [1, 1e-100, 1e100])

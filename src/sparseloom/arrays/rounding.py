@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from sparseloom.core.simd.vectors import kernel
+from sparseloom.core.simd.vectors import allocating_kernel
 
 BLOCK = 4
 LARGEST_CARRY = 2.0
 JITTER = 0.15  # in the ranking: or the faintest pattern in a flat ground would become a pattern of whole steps
 
 
-@kernel
+@allocating_kernel
 def _round_blocks(values: np.ndarray, carry: float) -> float:
     """Round in place. In each block the largest fractions go up, as many as keep its total; the rest is carried on."""
     height, width = values.shape

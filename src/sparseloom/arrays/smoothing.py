@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sparseloom.core.simd.vectors import kernel
+from sparseloom.core.simd.vectors import allocating_kernel
 from sparseloom.core.threads import parallel_map
 
 BAND_PIXELS = 2**17
 
 
-@kernel
+@allocating_kernel
 def _filter_rows(
     plane: np.ndarray, rows: np.ndarray, edges: np.ndarray, step: int, largest: bool, out: np.ndarray
 ) -> None:

@@ -17,6 +17,7 @@ from sparseloom.core.simd.vectors import (
     inverse_root,
     lanes,
     load,
+    lowest_bit,
     multiply_add,
     store,
     zeros,
@@ -56,6 +57,15 @@ def list_entries(mask: Pointer, length: int, value: int, listed: Pointer) -> int
     for d in range(length):
         listed[count] = d
         count += mask[d] == value
+    return count
+
+
+@helper
+def list_bits(bits: int, first: int, listed: Pointer, count: int) -> int:
+    """Append `first` plus the place of each set bit, and return the new count."""
+    while bits:
+        listed[count], bits = first + lowest_bit(bits), bits & (bits - 1)
+        count += 1
     return count
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from sparseloom.core.devices import Array, array_module, to_host
 
+USUALLY_ENOUGH = 12  # atoms, under a bound
 PATIENCE = 50  # active-set steps an atom. Only rounding can make more, so then the tolerance grows
 MIXING = 0.03  # how far the squared weights of a mixture of atoms raise the rounding in its distance from another
 # A tiny penalty is approached from above, so that the chosen atoms stay well conditioned.
@@ -32,6 +33,7 @@ class Limits(NamedTuple):
     """Where a kernel stops."""
 
     most: int  # atoms. For the lasso it is one more than fit, since atoms may still be exchanged
+    usual: int  # atoms, for choosing a kernel
     bound: float  # squared
     min_pivot: float
     min_correlation: float
@@ -89,7 +91,9 @@ class Coder(ABC):
         least = float(self.penalties(objective).min() if lasso else np.finfo(self.atoms.dtype).max)
         resolution = (RESOLVED * least, np.inf) if single else (np.inf, least)
         rounding = self.min_pivot, self.min_correlation, *resolution, self.energy_range
-        return Limits(self.width(objective.sparsity) + lasso, float(objective.bound) ** 2, *rounding)
+        most = self.width(objective.sparsity) + lasso
+        usual = min(most, USUALLY_ENOUGH) if objective.bound > 0 else most
+        return Limits(most, usual, float(objective.bound) ** 2, *rounding)
 
     def penalties(self, objective: Objective) -> np.ndarray:
         """For each atom."""

@@ -1,16 +1,29 @@
 """The coder for a CPU: tables for its two solvers, and kernels for what is done with their codes."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.coding.blocks import new_block
-from sparseloom.coding.coder import Coder, Codes, Objective, Survey
+from sparseloom.coding.blocks import Block, new_block
+from sparseloom.coding.coder import Coder, Codes, Limits, Objective, Survey
 from sparseloom.coding.lasso import active_set
 from sparseloom.coding.omp import pursuit, screening
-from sparseloom.core.simd.products import add_to_rows, as_panels, as_table, combine_rows, copy_to
+from sparseloom.core.simd.products import (
+    TILE_ROWS,
+    add_products,
+    add_to_rows,
+    as_panels,
+    as_table,
+    combine_rows,
+    copy_to,
+    padded_length,
+)
 from sparseloom.core.simd.vectors import WIDE, aligned_zeros, at, kernel
+from sparseloom.core.threads import parallel_map
+
+GRAM_ROWS = 44 * TILE_ROWS  # for one thread
 
 
 @kernel
@@ -51,9 +64,32 @@ def _compact(rows: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
         end += counts[i]
 
 
+@kernel
+def _add_gram(rows: np.ndarray, panels: np.ndarray, out: np.ndarray) -> None:
+    add_products(at(rows, 0), len(rows), rows.shape[1], panels.shape[1], at(panels, 0), out.shape[1], at(out, 0))
+
+
+def _gram_of(table: np.ndarray, panels: np.ndarray) -> np.ndarray:
+    """As a table too."""
+    n_problems, n_atoms, _ = table.shape
+    rows = np.pad(table, [(0, 0), (0, -n_atoms % TILE_ROWS), (0, 0)])
+    gram = aligned_zeros((n_problems, rows.shape[1], padded_length(n_atoms, table.dtype)), table.dtype)
+    parts = [(n, slice(first, first + GRAM_ROWS)) for n in range(n_problems) for first in range(0, n_atoms, GRAM_ROWS)]
+    parallel_map(lambda part: _add_gram(rows[part], panels[part[0]], gram[part]), parts)
+    return gram[:, :n_atoms]
+
+
 def _largest_first(errors: np.ndarray, wanted: int) -> np.ndarray:
     candidates = np.flatnonzero(errors >= np.partition(errors, -wanted)[-wanted])
     return candidates[np.argsort(-errors[candidates], kind="stable")[:wanted]]
+
+
+class _Work(NamedTuple):
+    """The last arguments of every solver."""
+
+    limits: Limits
+    block: Block
+    codes: Codes
 
 
 class CpuCoder(Coder):
@@ -61,7 +97,7 @@ class CpuCoder(Coder):
         super().__init__(np.ascontiguousarray(atoms))
         self.chunk = int(np.clip(2**26 // (self.n_atoms * self.length), 256, 8192))
         self._panels, self._table = as_panels(atoms), as_table(atoms)
-        self._gram = as_table(np.stack([problem @ problem.T for problem in self.atoms]))
+        self._gram = _gram_of(self._table, self._panels)
 
     @cached_property
     def _square_panels(self) -> np.ndarray:
@@ -79,27 +115,36 @@ class CpuCoder(Coder):
     def _rough_gram(self) -> np.ndarray:
         return screening.quantised(self._gram)
 
-    def _pursue(self, n: int, signals: np.ndarray, mask: np.ndarray | None, *rest: Any) -> None:
-        most, screen = rest[0].most, None
+    def _pursue(self, n: int, signals: np.ndarray, mask: np.ndarray | None, work: _Work) -> None:
         strips, squares = (self._panels,) * 2 if mask is None else (self._strips, self._square_panels)
         tables = pursuit.Tables(self.atoms[n], self._panels[n], self._gram[n], strips[n], squares[n])
-        if mask is None and signals.dtype == np.float64 and self.n_atoms >= screening.MIN_ATOMS:
-            screen = screening.new_screen(self._rough_gram[n], most)
-        pursuit.pursue(signals, mask, tables, screen, pursuit.new_scratch(tables, most), *rest)
+        pursuit.pursue(signals, mask, tables, pursuit.new_scratch(tables, work.limits, mask is not None), *work)
 
-    def _descend(self, objective: Objective, n: int, signals: np.ndarray, mask: np.ndarray | None, *rest: Any) -> None:
+    def _screen(self, n: int, signals: np.ndarray, mask: None, work: _Work) -> None:
+        growth = screening.MAX_GROWTH[signals.itemsize]
+        tables = screening.Tables(self._panels[n], self._gram[n], self._rough_gram[n], growth)
+        screening.pursue(signals, tables, screening.new_scratch(tables, work.limits.most), *work)
+        if len(rows := np.flatnonzero(work.codes.counts < 0)):
+            again = Codes(*(field[rows] for field in work.codes))
+            self._pursue(n, signals[rows], None, work._replace(codes=again))
+            for whole, part in zip(work.codes, again):
+                whole[rows] = part
+
+    def _descend(self, objective: Objective, n: int, signals: np.ndarray, mask: np.ndarray | None, work: _Work) -> None:
         columns, squares = (self._gram, self._panels) if mask is None else (self._columns, self._square_panels)
         penalties = as_table(self.penalties(objective))
         tables = active_set.Tables(self._table[n], self._panels[n], self._gram[n], penalties, columns[n], squares[n])
         scratch = active_set.new_scratch(tables, self.width(objective.sparsity))
-        active_set.descend(signals, mask, tables, objective.nonnegative, scratch, *rest)
+        active_set.descend(signals, mask, tables, objective.nonnegative, scratch, *work)
 
     def attempt(self, signals: np.ndarray, objective: Objective, mask: np.ndarray | None) -> Codes:
         codes, limits = self.empty_codes(signals, objective.sparsity), self.limits(objective)
         block = new_block(self.length, self._gram.shape[2], signals.dtype)
-        solve = self._pursue if objective.plain_pursuit else partial(self._descend, objective)
+        solve: Callable[..., None] = partial(self._descend, objective)
+        if objective.plain_pursuit:
+            solve = self._screen if mask is None and screening.pays(self._gram, limits.usual) else self._pursue
         for n, fields in enumerate(zip(*codes)):
-            solve(n, signals[n], None if mask is None else mask[n], limits, block, Codes(*fields))
+            solve(n, signals[n], None if mask is None else mask[n], _Work(limits, block, Codes(*fields)))
         return codes
 
     def out_of_range(self, signals: np.ndarray, codes: Codes) -> np.ndarray:

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparseloom.coding.coder import FIRST_LEVEL, MIXING, NEXT_LEVEL, PATIENCE, SETTLED, Coder, Codes, Objective, Survey
+from sparseloom.coding.coder import (
+    FIRST_LEVEL,
+    MIXING,
+    NEXT_LEVEL,
+    PATIENCE,
+    SETTLED,
+    USUALLY_ENOUGH,
+    Coder,
+    Codes,
+    Objective,
+    Survey,
+)
 from sparseloom.core.devices import Array, array_module
 
 HERE = Path(__file__).parent
@@ -14,7 +25,6 @@ PURSUIT, ACTIVE_SET, WARP_TOOLS = HERE / "omp/pursuit.cu", HERE / "lasso/active_
 SPARSE_PRODUCTS, DENSE_PRODUCT = HERE / "codes.cu", HERE / "correlations.cu"
 REGISTER_BUDGET = 184  # of a thread's 255, for the basis and a row of its Cholesky factor
 MOST_IN_REGISTERS = 32  # a lane for each chosen atom
-USUALLY_ENOUGH = 12  # atoms, under a bound
 FIRST_ROOM = 30  # atoms, in the active-set method's first launch: a small state lets more warps run
 SHARED_BYTES = 48 * 1024  # what every GPU gives a block unasked
 SPILL_BYTES = 2**28

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from sparseloom.coding.coder import Coder, Codes, Objective
-from sparseloom.coding.dispatch import coder_for, spread
+from sparseloom.coding.dispatch import coder_for
 from sparseloom.core.devices import Array, array_module, choose_device, on_gpu, to_host
 from sparseloom.core.errors import InputError, transposing
 from sparseloom.core.numbers import atom_lengths, flag, non_negative, whole_number
-from sparseloom.core.threads import serial_blas
+from sparseloom.core.threads import parallel_map, serial_blas
 
 # The kernels track the squared residual by subtraction from the signal's energy, so it is only known
 # to about this share of that energy.
@@ -198,7 +198,8 @@ def sparse_encode(
         encoder = _Encoder(atoms, dtype, objective, max_residual is not None)
         if not len(signals):
             return encoder.sparse.csr_matrix((0, len(atoms)), dtype=dtype)
-        parts, misses = zip(*spread(encoder.coder, encode_chunk, range(0, len(signals), encoder.coder.chunk)))
+        starts = range(0, len(signals), encoder.coder.chunk)
+        parts, misses = zip(*(map if on_gpu(signals) else parallel_map)(encode_chunk, starts))
     if unreachable := int(sum(misses)):
         signs = " with non-negative coefficients" if nonnegative else ""
         warnings.warn(

@@ -16,7 +16,7 @@ struct Signal {
   }
 };
 
-// The active atoms, and J (see factor.py). Lanes meet at the end of whatever writes to these.
+// The active atoms, and J (see ../factor.py). Lanes meet at the end of whatever writes to these.
 struct Active {
   real *J, *x, *signs, *slopes, *move, *along, *overlaps, *c, *fit;
   int *chosen, pitch, count;

@@ -12,7 +12,7 @@ import numpy as np
 
 from sparseloom.coding.blocks import Block, fill_block, list_entries, scale_block
 from sparseloom.coding.coder import FIRST_LEVEL, NEXT_LEVEL, PATIENCE, SETTLED, Codes, Limits
-from sparseloom.coding.lasso.factor import Factor, append, erase, inner, remove, reset, solve
+from sparseloom.coding.factor import Factor, append, erase, inner, remove, reset, solve
 from sparseloom.coding.lasso.pricing import (
     Masked,
     Prices,
@@ -32,6 +32,7 @@ from sparseloom.core.simd.vectors import (
     aligned_zeros,
     at,
     helper,
+    keep_scalar,
     kernel,
     lanes,
     larger,
@@ -100,6 +101,7 @@ def _first_zero(active: Active, count: int) -> tuple[int, float]:
     place, share = -1, x[0] - x[0] + np.float32(1)
     if largest(worst) > 0:
         for u in range(count):
+            keep_scalar()
             own = x[u] / -move[u] if (x[u] + move[u]) * signs[u] < 0 else np.float32(2)
             place, share = (u if own <= share else place), min(own, share)
     return place, share
@@ -133,6 +135,7 @@ def _steepest(active: Active, count: int, prices: Prices, masked: Masked | None)
     """Set the slopes, and return the largest."""
     steepest = prices.mirror - prices.mirror
     for u in range(count):
+        keep_scalar()
         atom = active.chosen[u]
         active.slopes[u] = prices.correlations[atom] - active.signs[u] * prices.penalties[atom]
         steepest = max(steepest, abs(active.slopes[u]) * scale_of(prices, masked, atom))

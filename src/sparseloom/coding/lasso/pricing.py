@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.coding.lasso.factor import erase, inner
+from sparseloom.coding.blocks import list_bits
+from sparseloom.coding.factor import erase, inner
 from sparseloom.core.simd.products import combine_rows
 from sparseloom.core.simd.vectors import (
     WIDE,
@@ -12,11 +13,11 @@ from sparseloom.core.simd.vectors import (
     at,
     at_least_bits,
     helper,
+    keep_scalar,
     lanes,
     larger,
     largest,
     load,
-    lowest_bit,
     multiply_add,
     store,
     zeros,
@@ -101,10 +102,7 @@ def price(prices: Prices, masked: Masked | None, start: Pointer, chosen: Pointer
 def shortlist(prices: Prices, least: float, listed: Pointer) -> int:
     count = 0
     for k in range(0, prices.width, lanes(prices.excesses, WIDE)):
-        bits = at_least_bits(load(prices.excesses, k, WIDE), least)
-        while bits:
-            listed[count], bits = k + lowest_bit(bits), bits & (bits - 1)
-            count += 1
+        count = list_bits(at_least_bits(load(prices.excesses, k, WIDE), least), k, listed, count)
     return count
 
 
@@ -112,6 +110,7 @@ def shortlist(prices: Prices, least: float, listed: Pointer) -> int:
 def take_best(prices: Prices, listed: Pointer, count: int) -> int:
     place, top = 0, prices.excesses[listed[0]]
     for n in range(1, count):
+        keep_scalar()
         place, top = (n if prices.excesses[listed[n]] > top else place), max(top, prices.excesses[listed[n]])
     best, listed[place] = listed[place], listed[count - 1]
     return best
@@ -126,6 +125,7 @@ def find_overlaps(prices: Prices, masked: Masked | None, atom: int, chosen: Poin
         for d in range(masked.n_known):
             masked.spare[masked.known[d]] = masked.atoms[atom * masked.pitch + masked.known[d]]
     for u in range(count):
+        keep_scalar()
         repeated |= chosen[u] == atom
         if masked is None:
             out[u] = prices.gram[chosen[u] * prices.width + atom]  # from the rows that are in the cache

@@ -1,8 +1,10 @@
 """Batch-OMP as a Numba kernel.
 
-Row t of `basis` holds every atom's component along the t-th orthonormal direction of the chosen atoms.
-One pass over it makes the next row, updates all correlations and finds the largest. It is stored as
+Row t of a basis holds every atom's product with the t-th chosen atom, once that is made orthogonal to the earlier
+ones. One pass over the basis makes the next row, updates all correlations and finds the largest. It is stored as
 strips of one wide vector's atoms, so that this pass reads memory in order.
+
+Choosing an atom is a chain of dependent steps. A few signals go in step, so that the processor overlaps their chains.
 """
 
 from typing import NamedTuple
@@ -11,7 +13,6 @@ import numpy as np
 
 from sparseloom.coding.blocks import Block, fill_block, list_entries, scale_block
 from sparseloom.coding.coder import Codes, Limits
-from sparseloom.coding.omp.screening import Screen, pursue_screened
 from sparseloom.core.simd.vectors import (
     WIDE,
     Pointer,
@@ -19,6 +20,7 @@ from sparseloom.core.simd.vectors import (
     at,
     equal_bits,
     helper,
+    keep_scalar,
     kernel,
     lanes,
     largest,
@@ -32,6 +34,9 @@ from sparseloom.core.simd.vectors import (
 )
 
 MOST_SCALED = 2  # beyond this, subtracting the unknown entries from the Gram matrix would cancel too many digits
+BASES_BYTES, MOST_IN_STEP = 24 * 1024, 8  # all bases together should stay in the first-level cache
+
+PROGRESS = np.dtype([("member", "i8"), ("best", "i8"), ("n_listed", "i8"), ("from_gram", "i8"), ("error", "f8")])
 
 
 class Tables(NamedTuple):
@@ -45,15 +50,41 @@ class Tables(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    basis: np.ndarray
-    small: np.ndarray
+    """But for the last two, with a part for each signal in step."""
+
+    progress: np.ndarray
+    bases: np.ndarray
+    factors: np.ndarray  # row t: how the earlier rows of the basis enter its row t, then 1 over that row's own entry
     listed: np.ndarray
+    going: np.ndarray
+    weights: np.ndarray
 
 
-def new_scratch(tables: Tables, most: int) -> Scratch:
-    length, dtype = tables.atoms.shape[1], tables.atoms.dtype
-    basis = aligned_zeros((most, tables.gram.shape[1]), dtype)
-    return Scratch(basis, np.zeros((3, length), dtype), np.empty(length + 1, np.int64))
+class Parts(NamedTuple):
+    """Those of one signal."""
+
+    number: int
+    correlations: Pointer
+    scales: Pointer
+    basis: Pointer
+    factor: Pointer
+    listed: Pointer  # with masks: the entries that its own Gram matrix is made from
+    chosen: Pointer
+    x: Pointer
+
+
+def new_scratch(tables: Tables, limits: Limits, masked: bool) -> Scratch:
+    """A masked signal goes alone, as the atoms' entries that it needs fill the cache."""
+    length, dtype, most = tables.atoms.shape[1], tables.atoms.dtype, limits.most
+    count = 1 if masked else min(max(BASES_BYTES // (limits.usual * tables.gram[0].nbytes), 1), MOST_IN_STEP)
+    return Scratch(
+        np.zeros(count, PROGRESS),
+        aligned_zeros((count, most, tables.gram.shape[1]), dtype),
+        np.zeros((count, most, most), dtype),
+        np.zeros((count, length + 1), np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(length, dtype),
+    )
 
 
 @helper
@@ -67,19 +98,105 @@ def _normalise(scales: Pointer, width: int, correlations: Pointer) -> float:
 
 
 @helper
-def _column(basis: Pointer, most: int, atom: int) -> Pointer:
-    """One atom's components, a wide vector apart."""
-    lane = atom & (lanes(basis, WIDE) - 1)
-    return at(basis, (atom - lane) * most + lane)
+def _locate(c: Pointer, strip: int, top: float) -> int:
+    return strip + lowest_bit(equal_bits(magnitude(load(c, strip, WIDE)), top))
 
 
 @helper
-def _back_substitute(basis: Pointer, most: int, inverse: Pointer, support: Pointer, count: int, x: Pointer) -> None:
+def _first_atom(c: Pointer, width: int) -> int:
+    top, where = c[0] - c[0], 0
+    for k in range(0, width, lanes(c, WIDE)):
+        peak = largest(magnitude(load(c, k, WIDE)))
+        where, top = (k if peak > top else where), max(top, peak)
+    return _locate(c, where, top)
+
+
+@helper
+def _parts(scratch: Scratch, slot: int, block: Block, codes: Codes) -> Parts:
+    member, (_, most, width) = scratch.progress[slot].member, scratch.bases.shape
+    number = block.members[member]
+    return Parts(
+        number,
+        at(block.correlations, member * width),
+        at(block.scales, member * width),
+        at(scratch.bases, slot * most * width),
+        at(scratch.factors, slot * most * most),
+        at(scratch.listed, slot * scratch.listed.shape[1]),
+        at(codes.support, number * most),
+        at(codes.values, number * most),
+    )
+
+
+@helper
+def _begin_masked(own: np.void, parts: Parts, masks: np.ndarray, width: int) -> None:
+    """Its Gram matrix is a sum over the known entries or, if that is shorter, the whole less the unknown ones."""
+    length, most_scaled = masks.shape[1], _normalise(parts.scales, width, parts.correlations)
+    own["n_listed"] = list_entries(at(masks, parts.number * length), length, 0, parts.listed)
+    own["from_gram"] = 2 * own["n_listed"] < length and most_scaled < MOST_SCALED
+    if not own["from_gram"]:
+        own["n_listed"] = list_entries(at(masks, parts.number * length), length, 1, parts.listed)
+
+
+@helper
+def _take(own: np.void, parts: Parts, t: int, limits: Limits, energy: float) -> bool:
+    """Make the best atom the t-th, unless it adds nothing to the others."""
+    wide, most, j, (basis, factor, _, chosen, x) = lanes(parts.x, WIDE), limits.most, own["best"], parts[3:]
+    column, pivot, repeated = at(basis, (j & -wide) * most + (j & (wide - 1))), np.float32(1), False
+    for u in range(t):
+        keep_scalar()
+        weight = factor[t * most + u] = -column[u * wide] * factor[u * most + u]
+        pivot += weight * column[u * wide]
+        repeated |= chosen[u] == j
+    correlation = np.float64(parts.correlations[j])
+    if repeated or not (pivot > limits.min_pivot and correlation**2 > limits.min_correlation**2 * energy):
+        return False
+    factor[t * most + t] = np.float32(1) / pivot
+    chosen[t], x[t] = j, parts.correlations[j] * factor[t * most + t]
+    own["error"] -= correlation * x[t]
+    return True
+
+
+@helper
+def _back_substitute(parts: Parts, most: int, count: int, masked: bool) -> None:
     for u in range(count - 1, -1, -1):
-        solved, along = x[u] * inverse[u], _column(basis, most, support[u])
-        x[u] = solved
+        solved = parts.x[u]
         for v in range(u):
-            x[v] -= along[v * lanes(basis, WIDE)] * solved
+            keep_scalar()
+            parts.x[v] += parts.factor[u * most + v] * solved
+        if masked:
+            parts.x[u] *= parts.scales[parts.chosen[u]]
+
+
+@helper
+def _advance(own: np.void, parts: Parts, t: int, most: int, tables: Tables, weights: Pointer | None) -> int:
+    """Make row t of the basis, update the correlations, and find the next atom. `weights` is scratch for masks."""
+    (_, length), width, j, c = tables.atoms.shape, tables.gram.shape[1], own["best"], parts.correlations
+    row, against, step, listed = at(tables.gram, j * width), at(parts.factor, t * most), parts.x[t], parts.listed
+    wide, top, where, from_gram, n_listed = lanes(c, WIDE), step - step, 0, own["from_gram"], own["n_listed"]
+    if weights is not None:
+        for d in range(n_listed):
+            weights[d] = at(tables.atoms, j * length)[listed[d]] * np.float32(-1 if from_gram else 1)
+    # Back and forth, so that each pass starts on the strips that are still in the first-level cache.
+    first, hop = (width - wide, -wide) if t & 1 else (0, wide)
+    for turn in range(width // wide):
+        k = first + turn * hop
+        strip = at(parts.basis, k * most)
+        prefetch(row, k + 2 * hop)
+        direction = load(row, k, WIDE) if weights is None or from_gram else zeros(row, WIDE)
+        if weights is not None:
+            for d in range(n_listed):
+                direction = multiply_add(
+                    weights[d], load(at(tables.strips, k * length), listed[d] * wide, WIDE), direction
+                )
+            direction = direction * load(parts.scales, k, WIDE) * parts.scales[j]
+        for u in range(t):
+            direction = multiply_add(against[u], load(strip, u * wide, WIDE), direction)
+        store(strip, t * wide, direction)
+        remaining = multiply_add(-step, direction, load(c, k, WIDE))
+        store(c, k, remaining)
+        peak = largest(magnitude(remaining))
+        where, top = (k if peak > top else where), max(top, peak)
+    return _locate(c, where, top)
 
 
 @kernel
@@ -87,97 +204,39 @@ def pursue(
     signals: np.ndarray,
     masks: np.ndarray | None,
     tables: Tables,
-    screen: Screen | None,
     scratch: Scratch,
     limits: Limits,
     block: Block,
     codes: Codes,
 ) -> None:
-    """With masks, each signal has its own Gram matrix, whose rows are made from `strips` as needed.
-
-    They are sums over the known entries or, if that is shorter, `gram` less a sum over the unknown ones.
-    Numba compiles one version for each way in which `masks` and `screen` are None.
-    """
-    (atoms, panels, gram, strips, square_panels), (most, bound, min_pivot, min_correlation) = tables, limits[:4]
-    support, values, counts, energies, errors = codes
-    length, width, masked = signals.shape[1], gram.shape[1], masks is not None
-    basis, listed, weights = at(scratch.basis, 0), at(scratch.listed, 0), at(scratch.small, 0)
-    inverse, against = at(weights, length), at(weights, 2 * length)
-    wide, one, upcoming = lanes(basis, WIDE), signals.dtype.type(1), 0
+    width, most, going, upcoming = tables.gram.shape[1], limits.most, at(scratch.going, 0), 0
     while upcoming < len(signals):
-        size, upcoming = fill_block(block, upcoming, signals, panels, limits, codes)
+        size, upcoming = fill_block(block, upcoming, signals, tables.panels, limits, codes)
         if masks is not None:
-            scale_block(block, size, masks, square_panels, min_pivot)
-        for member in range(size):
-            i, c, scale = (
-                block.members[member],
-                at(block.correlations, member * width),
-                at(block.scales, member * width),
-            )
-            chosen, x, error, n_listed = at(support, i * most), at(values, i * most), energies[i], 0
-            if screen is not None:
-                counts[i], errors[i] = pursue_screened(screen, gram, c, error, bound, chosen, x)
-                if counts[i]:
-                    continue
-            floor, from_gram = min_correlation * np.sqrt(error), True
-            if masks is not None:
-                most_scaled = _normalise(scale, width, c)
-                n_listed = list_entries(at(masks, i * length), length, 0, listed)
-                from_gram = 2 * n_listed < length and most_scaled < MOST_SCALED
-                if not from_gram:
-                    n_listed = list_entries(at(masks, i * length), length, 1, listed)
-            top, where, t = one - one, 0, 0
-            for k in range(0, width, wide):
-                peak = largest(magnitude(load(c, k, WIDE)))
-                where, top = (k if peak > top else where), max(top, peak)
-            while floor < top < np.inf:
-                j = where + lowest_bit(equal_bits(magnitude(load(c, where, WIDE)), top))
-                if from_gram:
-                    prefetch(at(gram, j * width), width - wide if t & 1 else 0)
-                pivot, repeated, along = one, False, _column(basis, most, j)
-                for u in range(t):
-                    against[u] = -along[u * wide]
-                    pivot -= against[u] * against[u]
-                    repeated |= chosen[u] == j
-                if repeated or not pivot > min_pivot:
-                    break
-                inverse[t] = one / np.sqrt(pivot)
-                step = c[j] * inverse[t]
-                chosen[t], x[t] = j, step
-                error -= np.float64(step) ** 2
+            scale_block(block, size, masks, tables.square_panels, limits.min_pivot)
+        for first in range(0, size, len(scratch.progress)):
+            n_going, t = min(len(scratch.progress), size - first), 0
+            for slot in range(n_going):
+                own = scratch.progress[slot]
+                going[slot], own.member = slot, first + slot
+                parts = _parts(scratch, slot, block, codes)
+                if masks is not None:
+                    _begin_masked(own, parts, masks, width)
+                own.best, own.error = _first_atom(parts.correlations, width), codes.energy[parts.number]
+            while n_going:
+                n_before, n_going = n_going, 0
+                for place in range(n_before):
+                    own, parts = scratch.progress[going[place]], _parts(scratch, going[place], block, codes)
+                    count = t + _take(own, parts, t, limits, codes.energy[parts.number])
+                    if t < count < most and (own.error > limits.bound or limits.bound == 0):
+                        going[n_going], n_going = going[place], n_going + 1
+                    else:
+                        _back_substitute(parts, most, count, masks is not None)
+                        codes.counts[parts.number], codes.error[parts.number] = count, max(own.error, 0.0)
+                for place in range(n_going):
+                    own, parts = scratch.progress[going[place]], _parts(scratch, going[place], block, codes)
+                    if masks is None:
+                        own.best = _advance(own, parts, t, most, tables, None)
+                    else:
+                        own.best = _advance(own, parts, t, most, tables, at(scratch.weights, 0))
                 t += 1
-                if t == most or (error <= bound and bound > 0):
-                    break
-                row = at(gram, j * width)
-                for d in range(n_listed):
-                    weights[d] = at(atoms, j * length)[listed[d]] * (-one if from_gram else one)
-                top, where = one - one, 0
-                # Back and forth, so that each pass starts on the strips that are still in the first-level cache.
-                first, hop = (0, wide) if t & 1 else (width - wide, -wide)
-                for turn in range(width // wide):
-                    k = first + turn * hop
-                    direction, strip = zeros(row, WIDE), at(basis, k * most)
-                    if from_gram:
-                        prefetch(row, k + hop)
-                    if masks is not None:
-                        if from_gram:
-                            direction = load(row, k, WIDE)
-                        entries = at(strips, k * length)
-                        for d in range(n_listed):
-                            direction = multiply_add(weights[d], load(entries, listed[d] * wide, WIDE), direction)
-                        direction = direction * load(scale, k, WIDE) * scale[j]
-                    for u in range(t - 1):
-                        direction = multiply_add(against[u], load(strip, u * wide, WIDE), direction)
-                    if not masked:  # last, to give it time to arrive
-                        direction = direction + load(row, k, WIDE)
-                    direction = direction * inverse[t - 1]
-                    store(strip, (t - 1) * wide, direction)
-                    remaining = multiply_add(-step, direction, load(c, k, WIDE))
-                    store(c, k, remaining)
-                    peak = largest(magnitude(remaining))
-                    where, top = (k if peak > top else where), max(top, peak)
-            _back_substitute(basis, most, inverse, chosen, t, x)
-            if masked:
-                for u in range(t):
-                    x[u] *= scale[chosen[u]]
-            counts[i], errors[i] = t, max(error, 0.0)

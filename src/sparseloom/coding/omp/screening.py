@@ -1,202 +1,245 @@
-"""Double-precision OMP for wide dictionaries, where the pass over all atoms is bound by the bytes that it reads.
+"""OMP for problems whose basis would outgrow the cache, so that the pass over all atoms is bound by what it reads.
 
-Here that pass reads 16-bit integers and gives rough correlations, with a bound on their error. They only rule
-atoms out: the choice among those left, and the coefficients, are in double precision.
+Here that pass reads the Gram matrix as 16-bit integers, and gives rough correlations with a bound on their error.
+They only rule atoms out: the choice among those left, and the coefficients, have the signals' own precision.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sparseloom.core.simd.products import padded_length
+from sparseloom.coding.blocks import Block, fill_block, list_bits
+from sparseloom.coding.coder import Codes, Limits
+from sparseloom.coding.factor import Factor, append, erase, inner, reset
+from sparseloom.core.simd.products import copy_to
 from sparseloom.core.simd.vectors import (
+    LINE,
+    PANEL,
     WIDE,
     Pointer,
     aligned_zeros,
     at,
     at_least_bits,
     helper,
-    interleave,
+    high_product,
+    keep_scalar,
+    kernel,
     lanes,
+    larger,
     largest,
     load,
-    lowest_bit,
     magnitude,
     multiply_add,
-    pair_products,
-    prefetch,
+    prefetch_line,
     round_up,
     store,
-    to_single,
+    to_short,
     zeros,
 )
 
-MIN_ATOMS = 512  # with fewer, the plain pursuit is as fast
-STRIP, STRIP_BYTES = WIDE // 4, WIDE // 2  # atoms in a wide vector of float32, and their size as int16
-ONE = 32767
-ROUNDING = 5 * 2.0**-24  # what single precision can add to the error in one update
-MIN_CLEARANCE = 16  # of the best correlation over its error; below it, too few atoms are ruled out
-MAX_GROWTH = 1e3  # of a row of the inverse Cholesky factor; beyond it, substitution is more accurate
+ONE = 2**15  # in the rough Gram matrix
+FULL = 2**14 - 2**8  # what a residual's norm is in rough correlations; a weight may then be as large as that norm
+SPAN = 4 * PANEL  # bytes of a row that are read together: eight registers
+STRIP, BITS = SPAN // 2, 128  # their atoms; and the bytes of as many atoms as an integer has bits
+MIN_CLEARANCE = 32  # of the best correlation over its error; below it, too few atoms are ruled out
+RESOLUTION = 1000  # times the rounding: a squared residual under this is known too vaguely to serve as a unit
+SKEW = LINE // 2  # ends each row, so that rows spread over the cache's sets
+MIN_SAVING = 48 * 1024  # bytes of a pass; with less, the plain pursuit is as fast
+IN_STEP = 2  # signals: one works while the other waits for memory
+MAX_GROWTH = {4: 1e3, 8: 1e6}  # of a squared row of the factor; beyond it, substitution is more accurate
+
+PROGRESS = np.dtype([("member", "i8"), ("n_listed", "i8"), ("error", "f8"), ("unit", "f8")])
 
 
-class Screen(NamedTuple):
-    """The Gram matrix in units of 1 / `ONE`, and one thread's scratch."""
-
+class Tables(NamedTuple):
+    panels: np.ndarray
     gram: np.ndarray
-    rough: np.ndarray  # the correlations over the signal's norm
-    peaks: np.ndarray  # their largest magnitude in each strip
-    rows: np.ndarray  # of `gram` for the chosen atoms: strip by strip, in interleaved pairs
-    changes: np.ndarray  # to the coefficients, as whole numbers
-    applied: np.ndarray  # the coefficients that `rough` stands for
-    factors: np.ndarray  # the inverse of the chosen atoms' Cholesky factor, and its transpose
+    rough_gram: np.ndarray
+    max_growth: float
+
+
+class Scratch(NamedTuple):
+    """But for the last two, with a part for each signal in step."""
+
+    progress: np.ndarray
+    factors: np.ndarray
+    coefficients: np.ndarray
+    anchors: np.ndarray
+    listed: np.ndarray
     spare: np.ndarray
+    rough: np.ndarray
+
+
+class Parts(NamedTuple):
+    """Those of one signal."""
+
+    number: int
+    start: Pointer  # its correlations
+    chosen: Pointer
+    x: Pointer
+    anchored: Pointer  # the coefficients at some earlier step
+    anchors: Pointer  # and the rough correlations then
+    listed: Pointer  # the atoms that are not ruled out
+    factor: Factor
+
+
+def pays(gram: np.ndarray, n_chosen: int) -> bool:
+    return n_chosen * gram.shape[-1] * (gram.itemsize - 2) >= MIN_SAVING
+
+
+@kernel
+def _quantise(gram: np.ndarray, out: np.ndarray) -> None:
+    for j in range(len(gram)):
+        row, rough = at(gram, j * gram.shape[1]), at(out, j * out.shape[1])
+        for k in range(0, gram.shape[1], lanes(row, WIDE)):
+            store(rough, k, to_short(load(row, k, WIDE) * ONE))
 
 
 def quantised(gram: np.ndarray) -> np.ndarray:
-    table = aligned_zeros((*gram.shape[:-1], round_up(gram.shape[-1], STRIP)), np.int16)
-    np.rint(gram * ONE, out=table[..., : gram.shape[-1]], casting="unsafe")
+    table = aligned_zeros((*gram.shape[:-1], round_up(gram.shape[-1], STRIP) + SKEW), np.int16)
+    for problem, out in zip(gram, table):
+        _quantise(problem, out)
     return table
 
 
-def new_screen(gram: np.ndarray, most: int) -> Screen:
-    width, pitch = gram.shape[1], padded_length(most, np.dtype(np.float64))
-    return Screen(
-        gram,
-        rough=aligned_zeros((width,), np.float32),
-        peaks=np.zeros(width // STRIP, np.float32),
-        rows=aligned_zeros((width // STRIP, most + most % 2, STRIP), np.int16),
-        changes=np.zeros(most + 1, np.int16),
-        applied=np.zeros(most),
-        factors=aligned_zeros((2, most, pitch), np.float64),
-        spare=aligned_zeros((2, pitch), np.float64),
+def new_scratch(tables: Tables, most: int) -> Scratch:
+    dtype, width = tables.gram.dtype, tables.rough_gram.shape[1] - SKEW
+    pitch = round_up(most, LINE // dtype.itemsize)
+    return Scratch(
+        np.zeros(IN_STEP, PROGRESS),
+        aligned_zeros((IN_STEP, 2, pitch, pitch), dtype),
+        aligned_zeros((IN_STEP, 2, pitch), dtype),
+        aligned_zeros((IN_STEP, width), np.int16),
+        np.zeros((IN_STEP, width), np.int32),
+        aligned_zeros((3, pitch), dtype),
+        aligned_zeros((width + pitch,), np.int16),
     )
 
 
 @helper
-def _start(screen: Screen, c: Pointer, count: int, unit: float) -> np.float32:
-    rough, peaks, top = at(screen.rough, 0), at(screen.peaks, 0), np.float32(0)
-    for k in range(count):
-        rough[k] = c[k] * unit
-    for strip in range(len(screen.peaks)):
-        peaks[strip] = largest(magnitude(load(rough, strip * STRIP, WIDE)))
-        top = max(top, peaks[strip])
-    return top
+def _parts(scratch: Scratch, slot: int, block: Block, codes: Codes) -> Parts:
+    member, pitch, width = scratch.progress[slot].member, scratch.spare.shape[1], scratch.anchors.shape[1]
+    x, factors = at(scratch.coefficients, 2 * slot * pitch), at(scratch.factors, 2 * slot * pitch * pitch)
+    return Parts(
+        block.members[member],
+        at(block.correlations, member * block.correlations.shape[1]),
+        at(codes.support, block.members[member] * codes.support.shape[1]),
+        x,
+        at(x, pitch),
+        at(scratch.anchors, slot * width),
+        at(scratch.listed, slot * width),
+        Factor(factors, at(factors, pitch * pitch), pitch, at(scratch.spare, 2 * pitch)),
+    )
 
 
 @helper
-def _best_atom(
-    screen: Screen, cut: np.floating, gram: np.ndarray, c: Pointer, chosen: Pointer, x: Pointer, t: int
-) -> tuple[int, float]:
-    """Among the atoms whose rough correlation reaches `cut`; with its exact correlation."""
-    width, j, best = len(screen.rough), 0, 0.0
-    for strip in range(len(screen.peaks)):
-        if at(screen.peaks, 0)[strip] >= cut:
-            bits = at_least_bits(magnitude(load(at(screen.rough, 0), strip * STRIP, WIDE)), cut)
-            while bits:
-                k = strip * STRIP + lowest_bit(bits)
-                prefetch(at(screen.gram, k * width), width - 2 * STRIP if t & 1 else 0)
-                value, bits = c[k], bits & (bits - 1)
-                for u in range(t):
-                    value -= at(gram, k * gram.shape[1])[chosen[u]] * x[u]
-                if abs(value) > abs(best):
-                    j, best = k, value
-    return j, best
+def _anchor(gram: np.ndarray, parts: Parts, t: int, unit: float) -> None:
+    """Round the true correlations, in this unit."""
+    copy_to(parts.x, t, parts.anchored)
+    for k in range(0, gram.shape[1], lanes(parts.x, WIDE)):
+        running = load(parts.start, k, WIDE)
+        for u in range(t):
+            running = multiply_add(-parts.x[u], load(at(gram, parts.chosen[u] * gram.shape[1]), k, WIDE), running)
+        store(parts.anchors, k, to_short(running * unit))
 
 
 @helper
-def _times_matrix(weights: Pointer, count: int, matrix: Pointer, pitch: int, out: Pointer) -> None:
-    """out[:count] = weights[:count] @ matrix[:count, :count]"""
-    for column in range(0, count, lanes(out, WIDE)):
-        running = zeros(out, WIDE)
-        for u in range(count):
-            running = multiply_add(weights[u], load(matrix, u * pitch + column, WIDE), running)
-        store(out, column, running)
+def _weigh(parts: Parts, t: int, unit: float, weights: Pointer) -> float:
+    """How the coefficients have changed since the anchor, as whole numbers. Returns the largest before rounding."""
+    sizes = zeros(parts.x, LINE)
+    for u in range(0, t, lanes(parts.x, LINE)):
+        changes = multiply_add(-1.0, load(parts.x, u, LINE), load(parts.anchored, u, LINE)) * (2 * unit)
+        store(weights, u, to_short(changes))
+        sizes = larger(magnitude(changes), sizes)
+    return largest(sizes)
 
 
 @helper
-def _add_atom(screen: Screen, gram_row: Pointer, correlation: float, chosen: Pointer, x: Pointer, t: int) -> float:
-    """Extend the factors and refit `x`. Returns the energy that this explains, or 0 if it is ill-conditioned."""
-    _, most, pitch = screen.factors.shape
-    inverse, transposed = at(screen.factors, 0), at(screen.factors, most * pitch)
-    overlaps, along, row = at(screen.spare, 0), at(screen.spare, pitch), at(inverse, t * pitch)
-    for u in range(t):
-        overlaps[u] = gram_row[chosen[u]]
-    _times_matrix(overlaps, t, transposed, pitch, along)
-    _times_matrix(along, t, inverse, pitch, row)
-    pivot, growth = 1.0, 1.0
-    for u in range(t):
-        pivot -= along[u] * along[u]
-        growth += abs(row[u])
-    if not pivot * MAX_GROWTH**2 > growth**2:
-        return 0.0
-    scale = 1 / np.sqrt(pivot)
-    row[t], x[t], step = -1.0, 0.0, correlation * scale
-    for u in range(t + 1):
-        row[u] = transposed[u * pitch + t] = -row[u] * scale
-        x[u] += step * row[u]
-    return step * step
+def _screen(rough_gram: np.ndarray, parts: Parts, weights: Pointer, t: int, out: Pointer) -> int:
+    """The magnitudes of the rough correlations. Returns the largest."""
+    pitch, width, top = rough_gram.shape[1], rough_gram.shape[1] - SKEW, zeros(out, SPAN)
+    first, hop = (width - STRIP, -STRIP) if t & 1 else (0, STRIP)  # to start on what is still in the cache
+    for turn in range(width // STRIP):
+        k = first + turn * hop
+        running = load(parts.anchors, k, SPAN) + t // 2  # products are rounded down. Sums may wrap round on the way
+        for u in range(t):
+            running = running + high_product(load(at(rough_gram, parts.chosen[u] * pitch), k, SPAN), weights[u])
+        store(out, k, magnitude(running))
+        top = larger(top, magnitude(running))
+    return largest(top)
 
 
 @helper
-def _round_changes(screen: Screen, x: Pointer, t: int) -> tuple[float, float]:
-    """The size of one unit of `changes`, and the most by which all rounding to integers can move a correlation.
-
-    What one step's rounding leaves is carried into the next, so errors do not pile up.
-    """
-    changes, applied, peak, total = at(screen.changes, 0), at(screen.applied, 0), 0.0, 0.0
-    applied[t], changes[t + 1] = 0.0, 0
-    for u in range(t + 1):
-        peak = max(peak, abs(x[u] - applied[u]))
-    grain, per_grain = peak / ONE, ONE / peak
-    for u in range(t + 1):
-        whole = np.rint((x[u] - applied[u]) * per_grain)
-        changes[u] = whole
-        applied[u] += whole * grain
-        total += abs(applied[u])
-    return grain, 0.51 * ((t + 1) * grain + total / ONE)
-
-
-@helper
-def _update(screen: Screen, chosen: Pointer, t: int, factor: float) -> np.float32:
-    """Add `factor` times `changes` times the chosen rows to the rough correlations, and return the largest."""
-    width, rough, changes, top = len(screen.rough), at(screen.rough, 0), at(screen.changes, 0), np.float32(0)
-    pair = t & ~1
-    even, odd = at(screen.gram, chosen[pair] * width), at(screen.gram, chosen[t] * width)
-    k, hop = (width - STRIP, -STRIP) if t & 1 else (0, STRIP)
-    for _ in range(width // STRIP):
-        rows = at(screen.rows, k * screen.rows.shape[1])
-        prefetch(odd, k + 2 * hop)
-        newest = interleave(load(even, k, STRIP_BYTES), load(odd, k, STRIP_BYTES))
-        store(rows, pair * STRIP, newest)
-        change = pair_products(newest, load(changes, pair, 4))
-        for u in range(0, pair, 2):
-            change = change + pair_products(load(rows, u * STRIP, WIDE), load(changes, u, 4))
-        remaining = multiply_add(factor, to_single(change), load(rough, k, WIDE))
-        store(rough, k, remaining)
-        peak = at(screen.peaks, 0)[k // STRIP] = largest(magnitude(remaining))
-        top, k = max(top, peak), k + hop
-    return top
+def _shortlist(own: np.void, parts: Parts, t: int, tables: Tables, scratch: Scratch) -> int:
+    """List the atoms that may be the best, and ask for what is needed of them. None, if rounding hides them all."""
+    width, top, doubt, count = scratch.anchors.shape[1], 0, 0, 0
+    rough, weights = at(scratch.rough, 0), at(scratch.rough, width)
+    heaviest = _weigh(parts, t, own["unit"], weights)
+    if t and heaviest < ONE - 1:
+        top = _screen(tables.rough_gram, parts, weights, t, rough)
+        doubt = 2 + int(t * (0.75 + heaviest / (2 * ONE)))  # a term's rounding: of product, weight and Gram matrix
+    if top <= MIN_CLEARANCE * doubt:
+        own["unit"], doubt = FULL / np.sqrt(own["error"]), 1
+        _anchor(tables.gram, parts, t, own["unit"])
+        top = _screen(tables.rough_gram, parts, weights, 0, rough)
+    for k in range(0, width if top > MIN_CLEARANCE * doubt else 0, lanes(rough, BITS)):
+        count = list_bits(at_least_bits(load(rough, k, BITS), top - 2 * doubt), k, parts.listed, count)
+    for n in range(count):
+        for u in range(t):
+            prefetch_line(at(tables.gram, parts.listed[n] * tables.gram.shape[1]), parts.chosen[u])
+    return count
 
 
 @helper
-def pursue_screened(
-    screen: Screen, gram: np.ndarray, c: Pointer, energy: float, bound: float, chosen: Pointer, x: Pointer
-) -> tuple[int, float]:
-    """Code the signal whose correlations are `c`. Returns the number of atoms and the squared residual.
+def _extend(own: np.void, parts: Parts, t: int, tables: Tables, scratch: Scratch, min_pivot: float) -> bool:
+    """Add the best of the listed atoms, and refit. Returns whether that was well conditioned."""
+    _, start, chosen, x, _, _, listed, factor = parts
+    overlaps, trial, best = at(scratch.spare, 0), at(scratch.spare, factor.pitch), x[0] - x[0]
+    for n in range(own["n_listed"]):
+        row, correlation = at(tables.gram, listed[n] * tables.gram.shape[1]), start[listed[n]]
+        for u in range(t):
+            keep_scalar()
+            overlap = trial[u] = row[chosen[u]]
+            correlation -= overlap * x[u]
+        if abs(correlation) > abs(best):
+            best, chosen[t], overlaps, trial = correlation, listed[n], trial, overlaps
+    if best == 0 or append(factor, t, overlaps, np.float32(1), False, min_pivot):
+        return False
+    row = at(factor.by_direction, t * factor.pitch)
+    step = best * row[t]
+    for u in range(0, t + 1, lanes(x, LINE)):
+        store(x, u, multiply_add(step, load(row, u, LINE), load(x, u, LINE)))
+    own["error"] -= np.float64(step) ** 2
+    return inner(row, row, t + 1) < tables.max_growth
 
-    0 atoms means that it needs the plain pursuit. `c` is left as it was.
-    """
-    unit, error, doubt, t = 1 / np.sqrt(energy), energy, ROUNDING, 0
-    top = _start(screen, c, gram.shape[1], unit)
-    while top > MIN_CLEARANCE * doubt:
-        j, correlation = _best_atom(screen, top - 2 * doubt, gram, c, chosen, x, t)
-        chosen[t], explained = j, _add_atom(screen, at(gram, j * gram.shape[1]), correlation, chosen, x, t)
-        if not explained > 0:
-            break
-        error -= explained
-        if t + 1 == len(screen.applied) or (error <= bound and bound > 0):
-            return t + 1, max(error, 0.0)
-        grain, moved = _round_changes(screen, x, t)
-        top, doubt = _update(screen, chosen, t, -grain * unit / ONE), moved * unit + (t + 2) * ROUNDING
-        t += 1
-    return 0, energy
+
+@kernel
+def pursue(signals: np.ndarray, tables: Tables, scratch: Scratch, limits: Limits, block: Block, codes: Codes) -> None:
+    """A signal that needs the plain pursuit gets the count -1."""
+    upcoming = 0
+    while upcoming < len(signals):
+        size, upcoming = fill_block(block, upcoming, signals, tables.panels, limits, codes)
+        for first in range(0, size, IN_STEP):
+            n_slots = n_going = min(IN_STEP, size - first)
+            for slot in range(n_slots):
+                own = scratch.progress[slot]
+                own.member, own.error = first + slot, codes.energy[block.members[first + slot]]
+            t = 0  # atoms that each has after this turn
+            while n_going:
+                for slot in range(n_slots):
+                    own = scratch.progress[slot]
+                    if own.member < 0:
+                        continue
+                    parts = _parts(scratch, slot, block, codes)
+                    sound = t == 0 or _extend(own, parts, t - 1, tables, scratch, limits.min_pivot)
+                    if sound and t < limits.most and (own.error > limits.bound or limits.bound == 0):
+                        if own.error > RESOLUTION * limits.min_correlation * codes.energy[parts.number]:
+                            own.n_listed = _shortlist(own, parts, t, tables, scratch)
+                            continue
+                        sound = False
+                    copy_to(parts.x, t, at(codes.values, parts.number * limits.most))
+                    codes.counts[parts.number], codes.error[parts.number] = t if sound else -1, max(own.error, 0.0)
+                    reset(parts.factor, t)
+                    erase(parts.x, 2 * parts.factor.pitch)
+                    own.member, n_going = -1, n_going - 1
+                t += 1

@@ -19,9 +19,8 @@ from sparseloom.core.files import write_bytes
 _ELSEWHERE = (
     "coding/blocks.py",
     "coding/coder.py",
-    "coding/lasso/factor.py",
+    "coding/factor.py",
     "coding/lasso/pricing.py",
-    "coding/omp/screening.py",
     "lista/executors/cpu_kernels.py",
 )
 _INLINED = [*sorted(Path(__file__).parent.glob("*.py")), *(Path(__file__).parents[2] / name for name in _ELSEWHERE)]

@@ -45,8 +45,13 @@ def call_llvm(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), vectors)
 
 
+def compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
+    whole = isinstance(getattr(a.type, "element", a.type), ir.IntType)
+    return (builder.icmp_signed if whole else builder.fcmp_ordered)(relation, a, b)
+
+
 def pick_larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    return builder.select(compare(builder, ">", a, b), a, b)
 
 
 def pick_smaller(builder: Any, a: Any, b: Any) -> Any:

@@ -22,12 +22,11 @@ from sparseloom.core.simd.emission import (
     VectorType,
     as_bits,
     call_llvm,
+    compare,
     fold,
-    indices,
     lanewise,
     pick_larger,
     pick_smaller,
-    shuffle,
 )
 from sparseloom.core.simd.target import FEATURES
 
@@ -40,14 +39,23 @@ WIDE = 256  # eight AVX2 registers: enough independent sums to hide the latency 
 PANEL = 128 if "avx512f" in FEATURES else 64
 
 
+# Counting references to arrays would put atomic operations into inner loops.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, cache on disk and run without the GIL."""
+    return cached(numba.njit(nogil=True, **_OPTIONS)(function))
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """The same for a function that makes arrays."""
     return cached(numba.njit(nogil=True, error_model="numpy")(function))
 
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def round_up(count: int, multiple: int) -> int:
@@ -123,17 +131,33 @@ def store(_: Any, pointer: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, pointer: Any, offset: Any) -> Any:
-    """Ask for one wide vector to be brought into the cache. Any address is allowed."""
+def prefetch_line(_: Any, pointer: Any, offset: Any) -> Any:
+    """Ask for one element to be brought into the cache. Any address is allowed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         start, word = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         request = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for line in range(0, WIDE, 64):
-            builder.call(request, [builder.gep(start, [word(line)]), word(0), word(3), word(1)])
+        builder.call(request, [start, word(0), word(3), word(1)])
 
     return types.void(pointer, types.intp), generate
+
+
+@helper
+def prefetch(pointer: Pointer, offset: int) -> None:
+    """The same for one wide vector."""
+    for line in range(WIDE // LINE):
+        prefetch_line(pointer, offset + line * lanes(pointer, LINE))
+
+
+@intrinsic
+def keep_scalar(_: Any) -> Any:
+    """In a short loop that gathers or scatters, which LLVM would make slower by vectorising it."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+
+    return types.void(), generate
 
 
 @intrinsic
@@ -142,7 +166,19 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def with_lane(_: Any, a: Any, lane: Any, value: Any) -> Any:
+    """`a`, but for `value` in this lane, if it has one."""
+
+    def emit(builder: Any, x: Any, place: Any, new: Any) -> Any:
+        return builder.select(compare(builder, "==", x.type(list(range(x.type.count))), place), new, x)
+
+    return lanewise((a, lane, value), emit)
+
+
+@intrinsic
 def magnitude(_: Any, a: Any) -> Any:
+    if isinstance(a.dtype, types.Integer):
+        return lanewise((a,), lambda builder, x: pick_larger(builder, x, builder.neg(x)))
     return lanewise((a,), lambda builder, x: call_llvm(builder, "fabs", x))
 
 
@@ -195,7 +231,7 @@ def equal_bits(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def at_least_bits(_: Any, a: Any, b: Any) -> Any:
-    return lanewise((a, b), lambda builder, x, y: as_bits(builder, builder.fcmp_ordered(">=", x, y)), types.int64)
+    return lanewise((a, b), lambda builder, x, y: as_bits(builder, compare(builder, ">=", x, y)), types.int64)
 
 
 @intrinsic
@@ -205,23 +241,31 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def interleave(_: Any, a: Any, b: Any) -> Any:
-    """a[0], b[0], a[1], b[1], ..."""
-    order = [lane // 2 + lane % 2 * a.lanes for lane in range(2 * a.lanes)]
-    kind = VectorType(a.dtype, a.lanes * a.dtype.bitwidth // 4)
-    return kind(a, b), lambda context, builder, signature, values: builder.shuffle_vector(*values, indices(order))
+def high_product(_: Any, a: Any, b: Any) -> Any:
+    """a * b / 65536 for int16, rounded down: one instruction a register on x86."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        double = ir.VectorType(ir.IntType(32), x.type.count)
+        product = builder.mul(builder.sext(x, double), builder.sext(y, double))
+        return builder.trunc(builder.lshr(product, double([16] * x.type.count)), x.type)
+
+    return lanewise((a, b), emit)
 
 
 @intrinsic
-def pair_products(_: Any, a: Any, pair: Any) -> Any:
-    """a[2i] * pair[0] + a[2i + 1] * pair[1], from int16 to int32: one instruction a register on x86."""
+def to_short(_: Any, a: Any) -> Any:
+    """The nearest int16."""
+    kind = VectorType(types.int16, 2 * a.lanes)
+
+    def emit(builder: Any, x: Any, least: Any, most: Any) -> Any:
+        rounded = call_llvm(builder, "rint", pick_smaller(builder, pick_larger(builder, x, least), most))
+        whole = builder.fptosi(rounded, ir.VectorType(ir.IntType(32), a.lanes))
+        return builder.trunc(whole, ir.VectorType(ir.IntType(16), a.lanes))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factors = values[0], shuffle(builder, values[1], [0, 1] * (a.lanes // 2))
-        products = builder.mul(*(builder.sext(each, ir.VectorType(ir.IntType(32), a.lanes)) for each in factors))
-        return builder.add(*(shuffle(builder, products, list(range(first, a.lanes, 2))) for first in (0, 1)))
+        return emit(builder, values[0], *(values[0].type([limit] * a.lanes) for limit in (-(2.0**15), 2.0**15 - 1)))
 
-    return VectorType(types.int32, 2 * a.lanes)(a, pair), generate
+    return kind(a), generate
 
 
 @intrinsic

@@ -9,7 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from sparseloom.coding.coder import MIXING
-from sparseloom.core.simd.vectors import LINE, Pointer, at, dot, helper, lanes, load, multiply_add, store, zeros
+from sparseloom.core.simd.vectors import (
+    LINE,
+    Pointer,
+    at,
+    dot,
+    helper,
+    keep_scalar,
+    lanes,
+    load,
+    multiply_add,
+    store,
+    with_lane,
+    zeros,
+)
 
 
 class Factor(NamedTuple):
@@ -73,9 +86,11 @@ def append(factor: Factor, count: int, overlaps: Pointer, square: float, full: b
     least = np.float32(min_pivot) * (square + np.float32(MIXING) * inner(row, row, count))
     mixture = full or not pivot > least
     scale = -np.float32(1) / np.sqrt(least if mixture else pivot)
-    for u in range(count):
-        row[u] = factor.by_atom[u * pitch + count] = row[u] * scale
-    row[count] = factor.by_atom[count * pitch + count] = -scale
+    for u in range(0, count + 1, lanes(row, LINE)):  # whole vectors, which can be read back at once
+        store(row, u, with_lane(load(row, u, LINE), count - u, -1.0) * scale)
+    for u in range(count + 1):
+        keep_scalar()
+        factor.by_atom[u * pitch + count] = row[u]
     return mixture
 
 
@@ -95,6 +110,7 @@ def remove(factor: Factor, count: int, place: int, spare: Pointer) -> None:
     for d in range(0, count, lanes(own, LINE)):
         store(own, d, load(by_atom, last * pitch + d, LINE))
     for u in range(count):
+        keep_scalar()
         by_direction[u * pitch + place] = by_direction[u * pitch + last]
         by_direction[u * pitch + last] = by_atom[u * pitch + last] = 0
     erase(at(by_direction, last * pitch), count)
