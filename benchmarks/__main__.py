@@ -15,8 +15,11 @@ from sparseloom.core.threads import thread_count
 NAMES = [
     "coding",
     "learning",
+    "lasso",
     "patches",
+    "ksvd",
     "network",
+    "export",
     "gpu",
     "launches",
     "quality",
@@ -29,7 +32,7 @@ NAMES = [
     "workflow",
     "papers",
 ]
-BESIDE_SPAMS = {"coding", "learning", "patches"}
+BESIDE_SPAMS = {"coding", "learning", "lasso", "patches", "ksvd"}
 
 parser = argparse.ArgumentParser(description="Print sparseloom's figures beside each peer's.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"of {', '.join(NAMES)} (default: all)")

@@ -6,15 +6,17 @@ import numpy as np
 import spams
 from sklearn.linear_model import orthogonal_mp_gram
 
-from benchmarks.common import coding_problems, compare, residual, timed
+from benchmarks.common import coding_problems, compare, race, residual, timed
 from sparseloom import sparse_encode
 from sparseloom.core.threads import thread_count
 
 
 def on_cpu(name, signals, atoms, sparsity):
-    codes, ours = timed(lambda: sparse_encode(signals, atoms, sparsity=sparsity), 5)
-    # Without `eps`, SPAMS sometimes returns all zeros in float32.
-    theirs, peer = timed(lambda: spams.omp(signals.T, atoms.T, L=sparsity, eps=1e-12, numThreads=thread_count()))
+    (codes, ours), (theirs, peer) = race(
+        lambda: sparse_encode(signals, atoms, sparsity=sparsity),
+        # Without `eps`, SPAMS sometimes returns all zeros in float32.
+        lambda: spams.omp(signals.T, atoms.T, L=sparsity, eps=1e-12, numThreads=thread_count()),
+    )
     errors = residual(signals, codes, atoms), residual(signals, theirs.T, atoms)
     assert 0.7 < errors[0] / errors[1] < 1.4  # SPAMS's forward selection picks slightly better atoms
     compare(
@@ -27,9 +29,10 @@ def with_masks(name, signals, atoms, sparsity):
     for missing in (0.5, 0.1):
         known = np.random.default_rng(0).random(signals.shape) >= missing
         given = signals * known
-        codes, ours = timed(partial(sparse_encode, given, atoms, sparsity=sparsity, mask=known), 5)
-        options = {"L": sparsity, "eps": 1e-12, "numThreads": thread_count()}
-        theirs, peer = timed(partial(spams.ompMask, given.T, atoms.T, known.T, **options))
+        (codes, ours), (theirs, peer) = race(
+            partial(sparse_encode, given, atoms, sparsity=sparsity, mask=known),
+            partial(spams.ompMask, given.T, atoms.T, known.T, L=sparsity, eps=1e-12, numThreads=thread_count()),
+        )
         errors = [np.linalg.norm((given - each @ atoms) * known) / np.linalg.norm(given) for each in (codes, theirs.T)]
         assert errors[0] < errors[1] < 0.5  # ompMask leaves larger residuals than omp does
         compare(f"{name}, {missing:.0%} unknown", ours, "SPAMS", peer, "residuals {:.3f}, {:.3f}".format(*errors))

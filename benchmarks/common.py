@@ -40,6 +40,12 @@ def timed(function, repeats=3, warm=True, device="cpu"):
     return result, min(times)
 
 
+def race(*functions, rounds=7):
+    """Each one's result and best time. They take turns, so that a busy spell of the machine falls on all."""
+    turns = [[timed(function, 1, warm=not number) for function in functions] for number in range(rounds)]
+    return [(runs[0][0], min(seconds for _, seconds in runs)) for runs in zip(*turns)]
+
+
 def timed_command(*command, cwd=None):
     """Seconds, and the peak memory in MB of its largest process."""
     # A child starts with its parent's peak, so a small process in between does the measuring.

@@ -20,6 +20,7 @@ SIGMAS, METHODS = (10, 15, 20, 25, 50), ("standard", "split_merge")
 # Sreter and Giryes, Table 2.
 NETWORK = {"Lena512": 32.11, "house": 32.55, "peppers256": 30.65, "couple": 30.14, "fingerprint": 27.44, "boat": 30.3}
 NETWORK |= {"hill": 30.23, "man": 30.29, "barbara": 28.91}
+KSVD = dict(zip(NETWORK, (32.09, 32.7, 30.89, 30.05, 28.48, 30.37, 29.5, 29.67, 30.57)))
 
 
 def show(stages):
@@ -42,11 +43,12 @@ def show(stages):
         )
     for method in (*METHODS, "lista"):
         print(method, read_record(Path(stages[f"model/{method}"]))["metrics"])
+    for method, paper in (("lista", NETWORK), ("ksvd", KSVD)):
+        cells = (f"{n} {scores['acsc9', 'sigma20', method, f'{n}.png']:.2f} ({v})" for n, v in paper.items())
+        print(f"Learned CSC, Table 2, {method}:", *cells)
     print(
-        "Learned CSC, Table 2:",
-        *(f"{n} {scores['acsc9', 'sigma20', 'lista', f'{n}.png']:.2f} ({v})" for n, v in NETWORK.items()),
+        "Tables 1 and 2, means (paper 30.29 dB, 0.81 s; K-SVD 30.48, 4.21):", means[Test("denoise", "acsc9", "sigma20")]
     )
-    print("Tables 1 and 2, means (paper 30.29 dB, 0.81 s):", means[Test("denoise", "acsc9", "sigma20")])
     print("Tables 3 and 4, means (paper 29.58 dB, 0.6 s):", means[Test("inpaint", "heide22", "missing50")])
 
 
