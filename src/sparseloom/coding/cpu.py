@@ -95,7 +95,7 @@ class _Work(NamedTuple):
 class CpuCoder(Coder):
     def __init__(self, atoms: np.ndarray) -> None:
         super().__init__(np.ascontiguousarray(atoms))
-        self.chunk = int(np.clip(2**26 // (self.n_atoms * self.length), 256, 8192))
+        self.chunk = int(np.clip(2**19 / (self.n_atoms * self.length) ** 0.5, 256, 8192))
         self._panels, self._table = as_panels(atoms), as_table(atoms)
         self._gram = _gram_of(self._table, self._panels)
 

@@ -132,13 +132,13 @@ def store(_: Any, pointer: Any, offset: Any, vector: Any) -> Any:
 
 @intrinsic
 def prefetch_line(_: Any, pointer: Any, offset: Any) -> Any:
-    """Ask for one element to be brought into the cache. Any address is allowed."""
+    """Ask for one element to be brought into the second-level cache. Any address is allowed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         start, word = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         request = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(request, [start, word(0), word(3), word(1)])
+        builder.call(request, [start, word(0), word(2), word(1)])
 
     return types.void(pointer, types.intp), generate
 
