@@ -16,6 +16,7 @@ def plain_pursuit(signal, atoms, sparsity=np.inf, max_residual=0.0):
     return code
 
 
+@pytest.mark.filterwarnings("ignore:.*stay above")
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("limit", [{"sparsity": 6}, {"max_residual": 2.0}], ids=str)
 @pytest.mark.parametrize("lean", [0, 0.25], ids=["random", "alike"])  # among alike atoms, some are dropped again

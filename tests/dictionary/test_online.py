@@ -42,3 +42,14 @@ def test_the_size_cannot_change_on_the_way(random):
     learner = DictionaryLearner(8, 2).partial_fit(signals := random.standard_normal((20, 6)))
     with pytest.raises(ValueError, match="n_atoms is 9, but 8"):
         learner.set_params(n_atoms=9).partial_fit(signals)
+
+
+def test_an_estimator_that_was_stored_before_it_had_these_settings_goes_on(random):
+    signals = planted_problem(random, 3000)[1]
+    learner = DictionaryLearner(60, 6, random_state=0).fit(signals)
+    codes, atoms = learner.transform(signals), learner.components_
+    for name in ("penalty", "nonnegative", "update", "_history"):
+        delattr(learner, name)
+    learner = pickle.loads(pickle.dumps(learner))
+    assert (learner.transform(signals) == codes).all()
+    assert np.median((learner.partial_fit(signals).components_ * atoms).sum(axis=1)) > 0.95

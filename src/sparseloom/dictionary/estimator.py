@@ -52,6 +52,11 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     >>> approximation = learner.inverse_transform(learner.transform(patches))
     """
 
+    # For an estimator that was stored without them.
+    penalty: float | None = None
+    nonnegative, update = False, "mod"
+    _history = online.History(np.zeros(1), 0, 1.0)
+
     def __init__(
         self,
         n_atoms: int = 256,
@@ -171,7 +176,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
         The settings of shards and passes play no part. `errors_` is then that of this batch's updates.
         """
-        first = not hasattr(self, "_history")
+        first = not hasattr(self, "components_")
         settings, table = self._settings(), self._signals(X, reset=first)
         if first:
             check_signals_are_rows(table.shape)
@@ -180,7 +185,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         signals, settings, scale = self._shuffled(table if first else table.astype(self.components_.dtype), settings)
         with serial_blas():
             atoms = self._start(signals, settings["n_atoms"]) if first else to_device(self.components_, self.device_)
-            history = online.History.empty(len(atoms), scale) if first else self._history.at_scale(scale)
+            history = self._history.at_scale(scale)
             objective = defaults.objective_of(settings)
             states, self._history = online.absorb(signals, atoms[None], history, objective, settings["update"])
         self.components_, self.n_shards_ = to_host(states[-1].atoms[0]), 1 if first else self.n_shards_
@@ -190,7 +195,10 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _encode(self, X: Any) -> tuple[Array, Any]:
         """The checked signals and their sparse codes, both where `X` is."""
         check_is_fitted(self)
-        signals, (sparsity, _, penalty, nonnegative) = self._signals(X, False), defaults.objective_of(vars(self))
+        signals, (sparsity, _, penalty, nonnegative) = (
+            self._signals(X, False),
+            defaults.objective_of(self.get_params(deep=False)),
+        )
         placed = signals if on_gpu(X) else to_device(signals, choose_device(self.device))
         codes = sparse_encode(placed, self.components_, sparsity=sparsity, penalty=penalty, nonnegative=nonnegative)
         return signals, codes.get() if on_gpu(placed) and not on_gpu(X) else codes

@@ -20,10 +20,6 @@ class History(NamedTuple):
     seen: int
     scale: float  # what the signals were divided by
 
-    @classmethod
-    def empty(cls, n_atoms: int, scale: float) -> "History":
-        return cls(np.zeros((1, n_atoms)), 0, scale)
-
     def at_scale(self, scale: float) -> "History":
         return self._replace(load=self.load * min(self.scale / scale, 1e50) ** 2, scale=scale)
 

@@ -44,7 +44,8 @@ def measure(shards: Iterable[Array], atoms: Array, objective: Objective, energy:
 
     def examine(coder: Coder, signals: Array, codes: Codes) -> tuple[Moments, tuple[Array, ...]]:
         values, support, _ = coder.entries(codes)
-        rows = xp.repeat(xp.arange(codes.counts.size), codes.counts.ravel())
+        width = codes.values.shape[2]
+        rows = xp.flatnonzero(xp.arange(width, dtype=np.int32) < codes.counts[..., None]) // width
         keys = support[: len(rows)].astype(first_atoms.dtype) + first_atoms[rows // signals.shape[1]]
         residuals = _padded((signals - coder.decode(codes)).reshape(codes.counts.size, -1))
         return moments_of(coder, signals, codes, energy), (keys, rows, values[: len(rows)], residuals)
