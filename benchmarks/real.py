@@ -3,7 +3,10 @@
 from collections import defaultdict
 
 import numpy as np
+from PIL import Image
+from skimage.data import hubble_deep_field
 
+from benchmarks.common import OUTPUT
 from sparseloom import denoise
 from sparseloom.arrays.metrics import psnr
 from sparseloom.io.images import read_planes
@@ -31,7 +34,17 @@ def show(label, rows):
     )
 
 
+def draw():
+    """The README's picture: a crop before and after, with its shadows brightened alike."""
+    before, after = (each[540:670, 640:840] for each in (given := hubble_deep_field(), denoise(given)))
+    pair = np.hstack([before, np.full((130, 3, 3), 255), after])
+    shown = (255 * (pair / 150).clip(0, 1) ** 0.65).astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(shown).save(OUTPUT / "result.jpg", quality=92, subsampling=0)
+
+
 def main():
+    draw()
     show("confocal", [row for _, row in scores("confocal")])
     groups = defaultdict(list)
     for file, row in scores("polyu"):

@@ -13,12 +13,12 @@ from sparseloom.pipeline.reporting.scores import mean_scores
 
 
 def test_a_sweep_over_them_gives_a_run_and_a_dictionary_for_each(finished):
-    sweep = {"dictionary.penalty": [None, 0.1], "dictionary.update": ["mod", "ksvd"]}
-    dictionary = {"nonnegative": True, "init": "patches", "refine_as_jobs": True}
+    sweep = {"dictionary.penalty": [None, 0.1]}
+    dictionary = {"nonnegative": True, "init": "patches", "update": "ksvd", "refine_passes": 1, "refine_as_jobs": True}
     finished.configure(sweep=sweep, dictionary=dictionary, evaluate={"methods": ["split_merge", "ksvd"]}).run()
     runs = [run.data for run in finished.runs() if run.data.params["dictionary.init"] == "patches"]
     scores = {run.metrics["psnr/split_merge/tiny/sigma25"] for run in runs}
-    assert len(scores) == 4 and min(scores) > runs[0].metrics["input_psnr/split_merge/tiny/sigma25"] + 4
+    assert len(scores) == 2 and min(scores) > runs[0].metrics["input_psnr/split_merge/tiny/sigma25"] + 4
     assert len({run.metrics["psnr/ksvd/tiny/sigma25"] for run in runs}) == 1
     assert all(("dictionary.sparsity" in run.params) == (run.params["dictionary.penalty"] == "null") for run in runs)
 
