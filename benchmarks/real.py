@@ -36,7 +36,8 @@ def show(label, rows):
 
 def draw():
     """The README's picture: a crop before and after, with its shadows brightened alike."""
-    before, after = (each[540:670, 640:840] for each in (given := hubble_deep_field(), denoise(given)))
+    given = hubble_deep_field()
+    before, after = (each[540:670, 640:840] for each in (given, denoise(given)))
     pair = np.hstack([before, np.full((130, 3, 3), 255), after])
     shown = (255 * (pair / 150).clip(0, 1) ** 0.65).astype(np.uint8).repeat(2, axis=0).repeat(2, axis=1)
     OUTPUT.mkdir(parents=True, exist_ok=True)
