@@ -120,8 +120,9 @@ def test_bad_settings_are_named(random, options, message):
 
 def test_columns_as_in_spams_are_to_be_transposed(random):
     signals = random.standard_normal((100_000, 16))
-    with pytest.raises(ValueError, match=r"16 signals of length 100000, too few for 256 atoms.*pass X\.T"):
-        DictionaryLearner().fit(signals.T)
+    for learning in (DictionaryLearner().fit, DictionaryLearner().partial_fit):
+        with pytest.raises(ValueError, match=r"16 signals of length 100000, too few for 256 atoms.*pass X\.T"):
+            learning(signals.T)
     with pytest.warns(UserWarning, match=r"pass X\.T"):
         DictionaryLearner(8, 2, passes=1).fit(signals[:5000].T)
     learner = DictionaryLearner(64, 2, passes=1).fit(signals[:500])

@@ -53,3 +53,8 @@ def test_an_estimator_that_was_stored_before_it_had_these_settings_goes_on(rando
     learner = pickle.loads(pickle.dumps(learner))
     assert (learner.transform(signals) == codes).all()
     assert np.median((learner.partial_fit(signals).components_ * atoms).sum(axis=1)) > 0.95
+
+
+def test_a_penalty_that_leaves_nothing_to_learn_is_reported(random):
+    with pytest.warns(UserWarning, match="every code zero so far"):
+        DictionaryLearner(8, penalty=99).partial_fit(random.standard_normal((20, 6)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from sparseloom.arrays.patches import all_patches, coverage, remove_means
 from sparseloom.coding.coder import Objective
+from sparseloom.coding.dispatch import coder_for
 from sparseloom.core.devices import Array, array_module, to_host
 from sparseloom.core.threads import serial_blas
 from sparseloom.dictionary.dct import dct_atoms
@@ -17,6 +18,8 @@ SIZE, N_ATOMS, PASSES = 8, 256, 10
 NOISE_GAIN = 1.15  # of the noise's usual norm, that a residual may keep
 TRUST = 30 / 255  # over sigma: as how many patches the noisy pixel counts in the average
 SAMPLE = 2**16  # patches to learn from: all those of a picture of 256 × 256
+COEFFICIENTS = 2**19  # are enough for all atoms. Under faint noise, far fewer patches give as many
+TRIAL = 256  # patches that show how many
 
 
 def adapted(image: Array, start: Array, bound: float) -> Array:
@@ -27,8 +30,12 @@ def adapted(image: Array, start: Array, bound: float) -> Array:
     patches = patches[(patches * patches).sum(axis=1) > bound**2]  # the others would get no atom
     if not len(patches):
         return start
+    objective = Objective(bound=bound)
     with serial_blas():
-        return learn(patches[None], start[None], Schedule(Objective(bound=bound), PASSES, "ksvd")).atoms[0]
+        trial = xp.ascontiguousarray(patches[None, :: -(-len(patches) // TRIAL)])
+        coefficients = len(patches) * float(coder_for(start[None]).encode(trial, objective).counts.mean())
+        patches = patches[:: max(round(coefficients / COEFFICIENTS), 1)]
+        return learn(patches[None], start[None], Schedule(objective, PASSES, "ksvd")).atoms[0]
 
 
 class AdaptiveEngine(DictionaryEngine):

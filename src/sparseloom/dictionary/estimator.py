@@ -1,5 +1,6 @@
 """Dictionary learning as a scikit-learn estimator."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -127,10 +128,8 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             return to_device(principal_start(signals, n_atoms), self.device_)
         atoms = check_array(to_host(self.init), dtype=np.float64, input_name="init")
         lengths = atom_lengths(atoms)[:, None]
-        if atoms.shape != (n_atoms, self.n_features_in_) or not lengths.all():
-            advice = f". {transposing('init.T')}" * (
-                atoms.shape == (self.n_features_in_, n_atoms) and bool(lengths.all())
-            )
+        if atoms.shape != (shape := (n_atoms, self.n_features_in_)) or not lengths.all():
+            advice = f". {transposing('init.T')}" if shape != atoms.shape == shape[::-1] else ""
             raise InputError(f"init must be {n_atoms} non-zero rows of length {self.n_features_in_}{advice}")
         return to_device((atoms / lengths).astype(signals.table.dtype), self.device_)
 
@@ -159,7 +158,7 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def fit(self, X: Any, y: Any = None) -> "DictionaryLearner":
         """Learn from (n_signals, length) signals, as a NumPy or CuPy array."""
         settings, table, sums = self._settings(), self._signals(X, reset=True), []
-        check_signals_are_rows(table.shape, settings["n_atoms"])
+        check_signals_are_rows(table.shape, settings["n_atoms"], all_there_are=True)
         signals, settings, scale = self._shuffled(table, settings)
         with serial_blas():
             state, descent = self._begin(signals, settings)
@@ -179,28 +178,29 @@ class DictionaryLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         first = not hasattr(self, "components_")
         settings, table = self._settings(), self._signals(X, reset=first)
         if first:
-            check_signals_are_rows(table.shape)
+            check_signals_are_rows(table.shape, settings["n_atoms"], all_there_are=False)
         elif settings["n_atoms"] != len(self.components_):
             raise InputError(f"n_atoms is {self.n_atoms}, but {len(self.components_)} were learned so far: call fit")
-        signals, settings, scale = self._shuffled(table if first else table.astype(self.components_.dtype), settings)
+        signals, settings, scale = self._shuffled(table, settings)
+        objective, history = defaults.objective_of(settings), self._history.at_scale(scale)
         with serial_blas():
             atoms = self._start(signals, settings["n_atoms"]) if first else to_device(self.components_, self.device_)
-            history = self._history.at_scale(scale)
-            objective = defaults.objective_of(settings)
-            states, self._history = online.absorb(signals, atoms[None], history, objective, settings["update"])
-        self.components_, self.n_shards_ = to_host(states[-1].atoms[0]), 1 if first else self.n_shards_
+            start = atoms[None].astype(table.dtype)
+            states, self._history = online.absorb(signals, start, history, objective, settings["update"])
+        self.components_ = to_host(states[-1].atoms[0]).astype(atoms.dtype)
         self.errors_ = _errors([(state.energy, state.error) for state in states])
+        self.n_shards_ = 1 if first else self.n_shards_
+        if objective.penalty and not self._history.load.any():
+            warnings.warn("the penalty has left every code zero so far, so nothing was learned", stacklevel=2)
         return self
 
     def _encode(self, X: Any) -> tuple[Array, Any]:
         """The checked signals and their sparse codes, both where `X` is."""
         check_is_fitted(self)
-        signals, (sparsity, _, penalty, nonnegative) = (
-            self._signals(X, False),
-            defaults.objective_of(self.get_params(deep=False)),
-        )
+        signals = self._signals(X, reset=False)
         placed = signals if on_gpu(X) else to_device(signals, choose_device(self.device))
-        codes = sparse_encode(placed, self.components_, sparsity=sparsity, penalty=penalty, nonnegative=nonnegative)
+        limit: dict[str, Any] = {"sparsity": self.sparsity} if self.penalty is None else {"penalty": self.penalty}
+        codes = sparse_encode(placed, self.components_, nonnegative=self.nonnegative, **limit)
         return signals, codes.get() if on_gpu(placed) and not on_gpu(X) else codes
 
     def transform(self, X: Any) -> Array:

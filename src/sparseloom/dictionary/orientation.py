@@ -11,13 +11,13 @@ ODDLY_LONG = 50  # times the number of signals
 LONG = 4096
 
 
-def check_signals_are_rows(shape: tuple[int, ...], n_atoms: int = 0) -> None:
+def check_signals_are_rows(shape: tuple[int, ...], n_atoms: int, all_there_are: bool) -> None:
     """Too few signals for `n_atoms`, where the columns would be enough, are refused. Others may be meant as given."""
     count, length = shape
-    found = f"X has {count} signals of length {length}"
-    if 1 < count < n_atoms <= length:
+    found, oddly_long = f"X has {count} signals of length {length}", length > max(ODDLY_LONG * count, LONG)
+    if count < n_atoms <= length and (oddly_long or (all_there_are and count > 1)):
         raise InputError(f"{found}, too few for {n_atoms} atoms. {transposing('X.T')}")
-    if length > max(ODDLY_LONG * count, LONG):
+    if oddly_long:
         warnings.warn(f"{found}, which may be a mistake. {transposing('X.T')}", stacklevel=3)
 
 
