@@ -30,7 +30,7 @@ run: install
 install: .venv/$(SET)-run.installed
 
 test: lint emulator
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/$(SET)-test.installed
 	$(BIN)/ruff check .
