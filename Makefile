@@ -29,8 +29,9 @@ run: install
 
 install: .venv/$(SET)-run.installed
 
+# Three workers keep two cores busy, since the cluster and tracking tests mostly wait.
 test: lint emulator
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/$(SET)-test.installed
 	$(BIN)/ruff check .
