@@ -130,24 +130,29 @@ def store(_: Any, pointer: Any, offset: Any, vector: Any) -> Any:
     return types.void(pointer, types.intp, vector), generate
 
 
-@intrinsic
-def prefetch_line(_: Any, pointer: Any, offset: Any) -> Any:
-    """Ask for one element to be brought into the second-level cache. Any address is allowed."""
+def _request_lines(size: int, locality: int, pointer: Any) -> Any:
+    """Signature and code of a prefetch of `size` bytes. Any address is allowed."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         start, word = builder.bitcast(builder.gep(values[0], [values[1]]), cgutils.voidptr_t), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         request = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(request, [start, word(0), word(2), word(1)])
+        for line in range(0, size, LINE):
+            builder.call(request, [builder.gep(start, [word(line)]), word(0), word(locality), word(1)])
 
     return types.void(pointer, types.intp), generate
 
 
-@helper
-def prefetch(pointer: Pointer, offset: int) -> None:
-    """The same for one wide vector."""
-    for line in range(WIDE // LINE):
-        prefetch_line(pointer, offset + line * lanes(pointer, LINE))
+@intrinsic
+def prefetch(_: Any, pointer: Any, offset: Any) -> Any:
+    """Ask for one wide vector to be brought into the first-level cache."""
+    return _request_lines(WIDE, 3, pointer)
+
+
+@intrinsic
+def prefetch_line(_: Any, pointer: Any, offset: Any) -> Any:
+    """Ask for one line to be brought into the second-level cache."""
+    return _request_lines(LINE, 2, pointer)
 
 
 @intrinsic
