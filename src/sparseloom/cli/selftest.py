@@ -52,7 +52,7 @@ def compare_dictionaries(device: str) -> Iterator[Comparison]:
     from sparseloom.dictionary.loop import Schedule, learn
 
     signals, atoms, guess = planted_problem(1000, 48, SPARSITY)
-    few = signals[:100]
+    few = signals[:200]
     limits: dict[str, dict[str, Any]] = {
         "coding": {"sparsity": SPARSITY},
         "coding to a residual": {"max_residual": 100 * NOISE},
