@@ -15,6 +15,7 @@ from sparseloom.coding.coder import (
     USUALLY_ENOUGH,
     Coder,
     Codes,
+    Limits,
     Objective,
     Survey,
 )
@@ -113,7 +114,7 @@ class CudaCoder(Coder):
             *codes,
         )
         if not objective.plain_pursuit:
-            self._descend(problem, n, most, objective, mask)
+            self._descend(problem, n, most, objective, limits, mask)
             return codes
         team = team_for(self.n_atoms, most, self._itemsize, limits.bound > 0) if mask is None else NO_TEAM
         if team.most:
@@ -143,9 +144,11 @@ class CudaCoder(Coder):
             spill, shared = self._xp.empty(blocks * state, np.uint8), 0
         kernel((blocks,), (32,), (*problem, spill, *rest), shared_mem=shared)
 
-    def _descend(self, problem: tuple[Any, ...], n: int, most: int, objective: Objective, mask: Array | None) -> None:
+    def _descend(
+        self, problem: tuple[Any, ...], n: int, most: int, objective: Objective, limits: Limits, mask: Array | None
+    ) -> None:
         kernel = load_kernel(ACTIVE_SET, "active_set", self._itemsize, K=self.n_atoms, **ACTIVE_SET_CONSTANTS)
-        limits, tables = self.limits(objective), (*self._masking(mask), self.atoms)
+        tables = *self._masking(mask), self.atoms
         rule = self._xp.asarray(self.penalties(objective)), *_ints(objective.nonnegative, limits.most)
         resolution = tuple(map(np.float64, (limits.coarsest, limits.least_penalty, *limits.energy_range)))
         for leftovers, room in enumerate(sorted({min(FIRST_ROOM, most), most})):

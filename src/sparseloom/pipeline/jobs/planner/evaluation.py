@@ -135,9 +135,8 @@ class Evaluation:
             return
         images = self._context.images(f"data.test.{name}", self._settings.data.test[name])
         settings, files = self._test(task, name, images)
-        if (
-            set(methods) - {"dct", ADAPTIVE} and not settings["noisy"]
-        ):  # nothing can leak without learning, or without truth
+        # Nothing can leak without learning, or without truth.
+        if set(methods) - {"dct", ADAPTIVE} and not settings["noisy"]:
             self._refuse_overlap(f"data.test.{name}", images.files)
         sizes = [(count, height * width) for count, height, width in images.planes]
         pixels = chosen.draws * len(chosen.sigmas) * sum(count * size for count, size in sizes)
